@@ -1,0 +1,1 @@
+"""Exact shape guards for PyTorch graphs."""

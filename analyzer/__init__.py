@@ -1,0 +1,1 @@
+"""Graphs and tensors: reading, fake values, rules, guards and verdicts."""

@@ -1,0 +1,1 @@
+"""Operator rules, filed by family."""

@@ -1,0 +1,21 @@
+"""The exceptions that Shapeproof raises for bad input."""
+
+
+class Error(Exception):
+    """Base of every error that Shapeproof raises on purpose."""
+
+
+class TargetError(Error):
+    """A file or object cannot be read as a graph or a log."""
+
+
+class SpecError(Error):
+    """An input spec, an assumption or an expression is malformed or contradictory."""
+
+
+class LimitError(Error):
+    """The input is past one of the documented limits."""
+
+
+class TorchVersionError(Error):
+    """The installed PyTorch lacks something that a feature needs."""

@@ -1,0 +1,1 @@
+"""What plugs into PyTorch: FX passes, the compile backend, export and watching."""

@@ -1,0 +1,1 @@
+"""Text, JSON, SARIF and HTML, all from the same result objects."""

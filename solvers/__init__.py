@@ -1,0 +1,63 @@
+"""Integers only: expressions, conditions, ranges and the prover. Nothing here knows of tensors."""
+
+from .cond import (
+    Bool,
+    Cond,
+    all_of,
+    any_of,
+    conjuncts,
+    eq,
+    ge,
+    gt,
+    implies,
+    ite,
+    le,
+    lt,
+    maximum,
+    minimum,
+    ne,
+    not_,
+    select,
+)
+from .expr import Expr, Size, ceildiv, product, symbol, symbol_name, symbols_of, total
+from .floats import Number, Real, real, real_ge, real_gt, to_int
+from .printing import text
+from .walk import evaluate, holds, substitute
+
+__all__ = [
+    "Bool",
+    "Cond",
+    "Expr",
+    "Number",
+    "Real",
+    "Size",
+    "all_of",
+    "any_of",
+    "ceildiv",
+    "conjuncts",
+    "eq",
+    "evaluate",
+    "ge",
+    "gt",
+    "holds",
+    "implies",
+    "ite",
+    "le",
+    "lt",
+    "maximum",
+    "minimum",
+    "ne",
+    "not_",
+    "product",
+    "real",
+    "real_ge",
+    "real_gt",
+    "select",
+    "substitute",
+    "symbol",
+    "symbol_name",
+    "symbols_of",
+    "text",
+    "to_int",
+    "total",
+]

@@ -1,0 +1,77 @@
+"""Sets of integers as sorted, disjoint, non-adjacent closed intervals."""
+
+from math import inf
+from typing import TypeAlias
+
+End: TypeAlias = int | float  # The only floats are the two infinities.
+Span: TypeAlias = tuple[End, End]
+Spans: TypeAlias = tuple[Span, ...]
+
+EVERYTHING: Spans = ((-inf, inf),)
+
+
+def normalised(spans: list[Span]) -> Spans:
+    merged: list[Span] = []
+    for low, high in sorted(spans):
+        if low > high:
+            continue
+        if merged and low <= merged[-1][1] + 1:
+            merged[-1] = (merged[-1][0], max(merged[-1][1], high))
+        else:
+            merged.append((low, high))
+    return tuple(merged)
+
+
+def union(left: Spans, right: Spans) -> Spans:
+    return normalised([*left, *right])
+
+
+def intersection(left: Spans, right: Spans) -> Spans:
+    return tuple([(max(a, c), min(b, d)) for a, b in left for c, d in right if a <= d and c <= b])
+
+
+def complement(spans: Spans) -> Spans:
+    gaps: list[Span] = []
+    start: End = -inf
+    for low, high in spans:
+        if low != -inf:
+            gaps.append((start, low - 1))
+        start = high + 1
+    if start != inf:
+        gaps.append((start, inf))
+    return tuple(gaps)
+
+
+def contains(spans: Spans, value: int) -> bool:
+    return any(low <= value <= high for low, high in spans)
+
+
+def floor_quotient(end: End, divisor: int) -> End:
+    """`end // divisor` for a positive divisor, keeping infinities."""
+    return end // divisor if isinstance(end, int) else end
+
+
+def preimage(spans: Spans, factor: int, const: int) -> Spans:
+    """All `x` for which `factor*x + const` is in the set."""
+    if factor < 0:
+        return preimage(tuple([(-high, -low) for low, high in reversed(spans)]), -factor, -const)
+    if factor == 1:
+        return tuple([(low - const, high - const) for low, high in spans]) if const else spans
+    return normalised(
+        [
+            (-floor_quotient(const - low, factor), floor_quotient(high - const, factor))
+            for low, high in spans
+        ]
+    )
+
+
+def loosened(spans: Spans, possible: Spans) -> Spans:
+    """The simplest set that agrees with `spans` on the `possible` values."""
+    kept = intersection(spans, possible)
+    excluded = intersection(complement(spans), possible)
+    if len(kept) == 1 and kept[0][0] == kept[0][1]:
+        return kept
+    if len(excluded) == 1 and excluded[0][0] == excluded[0][1] and len(spans) > 1:
+        return complement(excluded)
+    holes = [hole for hole in complement(kept) if intersection((hole,), possible)]
+    return complement(tuple(holes))

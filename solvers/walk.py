@@ -1,0 +1,164 @@
+"""Walks over terms: evaluation, substitution and search."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, overload
+
+from . import spans as sets
+from .cond import Bool, Cond, Junction, Literal, all_of, any_of, ite, maximum, minimum, within
+from .expr import Atom, Expr, Size, Term, floordiv, from_atom, mod, product, total
+from .floats import Real, evaluate_real
+
+Point = Mapping[str, Any]
+
+
+@overload
+def evaluate(value: Bool, point: Point) -> bool: ...
+@overload
+def evaluate(value: Size, point: Point) -> int: ...
+@overload
+def evaluate(value: float | Real, point: Point) -> float: ...
+def evaluate(value: Any, point: Point) -> Any:
+    """The value at a point. Raises `ArithmeticError` where it is undefined."""
+    if isinstance(value, Expr):
+        result = value.const
+        for monomial, term in value.terms:
+            for factor in monomial:
+                term *= _evaluate_atom(factor, point)  # noqa: PLW2901
+            result += term
+        return result
+    if isinstance(value, Literal):
+        return sets.contains(value.spans, evaluate(value.poly, point))
+    if isinstance(value, Junction):
+        return _evaluate_junction(value, point)
+    if isinstance(value, Real):
+        return evaluate_real(value, lambda size: evaluate(size, point))
+    return value
+
+
+def _evaluate_junction(junction: Junction, point: Point) -> bool:
+    # Parts are unordered, so the one that rules out a zero divisor may come after the division.
+    undefined = None
+    for part in junction.parts:
+        try:
+            if evaluate(part, point) is not junction.conjunctive:
+                return not junction.conjunctive
+        except ArithmeticError as error:
+            undefined = error
+    if undefined is not None:
+        raise undefined
+    return junction.conjunctive
+
+
+def _evaluate_atom(factor: Atom, point: Point) -> Any:
+    kind, args = factor.kind, factor.args
+    if kind == "symbol":
+        return point[args[0]]
+    if kind == "ite":
+        return evaluate(args[1] if evaluate(args[0], point) else args[2], point)
+    if kind == "call":
+        return args[0].evaluate([evaluate(arg, point) for arg in args[1:]], point)
+    left, right = evaluate(args[0], point), evaluate(args[1], point)
+    if kind == "div":
+        return left // right
+    if kind == "mod":
+        return left % right
+    return min(left, right) if kind == "min" else max(left, right)
+
+
+def holds(condition: Bool, point: Point) -> bool:
+    """Whether the condition is defined and true at the point."""
+    try:
+        return evaluate(condition, point)
+    except ArithmeticError:
+        return False
+
+
+def rebuild_atom(factor: Atom, rewrite: Callable[[Any], Any]) -> Size:
+    """The atom over rewritten arguments, normalised again."""
+    kind, args = factor.kind, factor.args
+    if kind == "symbol":
+        return from_atom(factor)
+    if kind == "call":
+        return args[0](*map(rewrite, args[1:]))  # type: ignore[no-any-return]
+    if kind == "ite":
+        condition = rewrite(args[0])
+        if isinstance(condition, bool):
+            return rewrite(args[1] if condition else args[2])  # type: ignore[no-any-return]
+        return ite(condition, rewrite(args[1]), rewrite(args[2]))
+    left, right = rewrite(args[0]), rewrite(args[1])
+    if kind in ("div", "mod"):
+        # Whatever rules out the zero divisor also masks this value, so any number will do.
+        return 0 if right == 0 else floordiv(left, right) if kind == "div" else mod(left, right)
+    return minimum(left, right) if kind == "min" else maximum(left, right)
+
+
+def map_atoms(value: Expr, rewrite: Callable[[Atom], Size]) -> Size:
+    """The polynomial over rewritten factors."""
+    images = {factor: rewrite(factor) for monomial, _ in value.terms for factor in monomial}
+    if all(isinstance(image, Expr) and image.atom is old for old, image in images.items()):
+        return value
+    terms = [product([c, *[images[factor] for factor in m]]) for m, c in value.terms]
+    return total([*terms, value.const])
+
+
+@overload
+def substitute(value: Cond, values: Mapping[str, Size]) -> Bool: ...
+@overload
+def substitute(value: Bool, values: Mapping[str, Size]) -> Bool: ...
+@overload
+def substitute(value: Size, values: Mapping[str, Size]) -> Size: ...
+def substitute(value: Any, values: Mapping[str, Size]) -> Any:
+    """Replace symbols, all at once."""
+    done: dict[Term, Any] = {}
+
+    def visit(term: Any) -> Any:
+        if not isinstance(term, Term) or not any(name in values for name in term.symbols):
+            return from_atom(term) if isinstance(term, Atom) else term
+        if term not in done:
+            done[term] = rewrite(term)
+        return done[term]
+
+    def rewrite(term: Term) -> Any:
+        if isinstance(term, Expr):
+            return map_atoms(term, visit)
+        if isinstance(term, Atom):
+            return values[term.args[0]] if term.kind == "symbol" else rebuild_atom(term, visit)
+        if isinstance(term, Literal):
+            return within(visit(term.poly), term.spans)
+        assert isinstance(term, Junction)
+        return (all_of if term.conjunctive else any_of)(*map(visit, term.parts))
+
+    return visit(value)
+
+
+def subterms(*roots: object) -> Iterator[Term]:
+    """Every distinct term in the roots, parents first."""
+    seen: set[Term] = set()
+    pending = list(reversed(roots))
+    while pending:
+        term = pending.pop()
+        if not isinstance(term, Term) or term in seen:
+            continue
+        seen.add(term)
+        yield term
+        if isinstance(term, Expr):
+            pending += [factor for monomial, _ in term.terms for factor in monomial]
+        elif isinstance(term, Atom):
+            pending += term.args
+        elif isinstance(term, Literal):
+            pending.append(term.poly)
+        elif isinstance(term, Junction):
+            pending += term.parts
+
+
+def may_be_undefined(value: object) -> bool:
+    """Whether evaluating the value can raise, as a symbolic divisor can."""
+    return any(
+        isinstance(term, Atom)
+        and (
+            term.kind == "call" or (term.kind in ("div", "mod") and isinstance(term.args[1], Expr))
+        )
+        for term in subterms(value)
+    )
