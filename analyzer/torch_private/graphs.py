@@ -1,0 +1,80 @@
+"""Private names that reading live graphs needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from . import private
+
+GUARDS_MODULE = "_guards_fn"
+_GUARD_MESSAGE = "Guard failed: "
+# Python functions that exported graphs call directly, under the names that `.pt2` files use.
+PREDISPATCH_MODULE = "torch._functorch.predispatch"
+
+
+def is_overload(target: object) -> bool:
+    return isinstance(target, private("torch._ops:OpOverload"))
+
+
+def is_overload_packet(target: object) -> bool:
+    return isinstance(target, private("torch._ops:OpOverloadPacket"))
+
+
+def is_higher_order(target: object) -> bool:
+    return isinstance(target, private("torch._ops:HigherOrderOperator"))
+
+
+def is_fake(tensor: object) -> bool:
+    return bool(private("torch._subclasses.fake_tensor:is_fake")(tensor))
+
+
+def without_modes() -> Any:
+    """A context in which real tensors can be read, even while PyTorch is tracing."""
+    return private("torch.utils._python_dispatch:_disable_current_modes")()
+
+
+def sympy_functions() -> Mapping[str, Any]:
+    """The table that `solvers.sympy_bridge.to_sympy` takes."""
+    return vars(private("torch.utils._sympy.functions"))
+
+
+def guards_code(program: Any) -> list[str]:
+    return list(getattr(program, "_guards_code", ()))
+
+
+def module_guards(module: Any) -> list[str] | None:
+    """The checks of an `ExportedProgram.module()`, which survive only as their messages."""
+    checker = getattr(module, GUARDS_MODULE, None)
+    if checker is None:
+        return None
+    function = checker.forward
+    while hasattr(function, "__wrapped__"):
+        function = function.__wrapped__
+    return [
+        constant.removeprefix(_GUARD_MESSAGE)
+        for constant in function.__code__.co_consts
+        if isinstance(constant, str) and constant.startswith(_GUARD_MESSAGE)
+    ]
+
+
+def call_layout(graph: Any) -> tuple[Any, list[str]] | None:
+    """The input tree and argument names of a graph whose `forward` flattens its arguments."""
+    info = getattr(graph._codegen, "pytree_info", None)
+    return None if info is None else (info.in_spec, list(info.orig_args))
+
+
+def flatten(tree: object) -> tuple[list[Any], Any]:
+    """The leaves of nested containers, and their structure."""
+    return private("torch.utils._pytree:tree_flatten")(tree)  # type: ignore[no-any-return]
+
+
+def tuple_fields(kind: object) -> tuple[str, ...]:
+    return tuple(getattr(kind, "_fields", ()))
+
+
+def dynamo_source(placeholder: Any) -> str | None:
+    """Where Dynamo found an input, as in `L['batch']['mask']`."""
+    source = getattr(placeholder.meta.get("grapharg"), "source", None)
+    source = source or getattr(placeholder, "_dynamo_source", None)
+    return None if source is None else str(source.name)
