@@ -1,0 +1,240 @@
+"""Satisfiability and proof: ranges first, then small points, then z3."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+from itertools import islice
+from math import inf
+from typing import Any, NamedTuple
+
+from . import spans as sets
+from .cond import Bool, Cond, Junction, conjuncts, not_
+from .expr import Atom, symbol
+from .facts import Facts
+from .walk import holds, subterms
+
+RLIMIT = 3_000_000  # z3's own count of work, so that answers repeat across machines.
+_BACKSTOP_SECONDS = 20  # Parts of z3's nonlinear solver do not count their work.
+_TRIAL_POINTS = 96
+_MAX_SPURIOUS_MODELS = 40
+
+
+class Verdict(StrEnum):
+    PROVED = "proved"
+    REFUTED = "refuted"
+    UNKNOWN = "unknown"
+
+
+class Answer(NamedTuple):
+    """`satisfiable` is None if undecided. A model has always been checked by evaluation."""
+
+    satisfiable: bool | None
+    model: dict[str, Any] | None = None
+
+
+class Proof(NamedTuple):
+    verdict: Verdict
+    counterexample: dict[str, Any] | None = None
+
+
+def independent_groups(conditions: Iterable[Cond]) -> list[list[Cond]]:
+    """Split conditions into groups that share no symbol.
+
+    A union-find of our own, since importing networkx takes longer than a whole check.
+    """
+    parent: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while parent.setdefault(name, name) != name:
+            parent[name] = name = parent[parent[name]]
+        return name
+
+    listed = list(conditions)
+    for condition in listed:
+        first, *others = [root(name) for name in condition.symbols] or [""]
+        for other in others:
+            parent[root(other)] = root(first)
+    groups: dict[str, list[Cond]] = {}
+    for condition in listed:
+        groups.setdefault(root(next(iter(condition.symbols), "")), []).append(condition)
+    return list(groups.values())
+
+
+def related(conditions: Iterable[Bool], names: Iterable[str]) -> list[Cond]:
+    """The conjuncts that share symbols with `names`, directly or through others."""
+    wanted = set(names)
+    parts = [p for c in conditions for p in conjuncts(c) if not isinstance(p, bool)]
+    groups = independent_groups(parts)
+    return [c for g in groups if any(not wanted.isdisjoint(c.symbols) for c in g) for c in g]
+
+
+def _candidates(spans: sets.Spans) -> list[int]:
+    """The first few members, least magnitude first."""
+    values: list[int] = []
+    for sign, half in ((1, ((0, inf),)), (-1, ((1, inf),))):
+        side = sets.intersection(sets.preimage(spans, sign, 0), half)
+        ends = [(int(low), int(min(high, low + _TRIAL_POINTS))) for low, high in side]
+        values += islice((sign * v for a, b in ends for v in range(a, b + 1)), _TRIAL_POINTS + 1)
+    return sorted(values, key=abs)
+
+
+def _diagonals(lengths: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    """Index tuples in order of their sum."""
+
+    def summing_to(budget: int, position: int) -> Iterator[tuple[int, ...]]:
+        if position == len(lengths) - 1:
+            yield from [(budget,)] if budget < lengths[position] else []
+            return
+        for first in range(min(budget, lengths[position] - 1) + 1):
+            yield from ((first, *rest) for rest in summing_to(budget - first, position + 1))
+
+    for budget in range(sum(lengths) - len(lengths) + 1):
+        yield from summing_to(budget, 0)
+
+
+class Prover:
+    """Answers queries for one thread, counting its calls to z3."""
+
+    def __init__(self, deadline: float | None = None) -> None:
+        self.calls = 0
+        self.deadline = deadline  # On `time.monotonic`; past it, z3 is no longer asked.
+        self._context: Any = None
+        self._answers: dict[tuple[frozenset[Cond], bool], Answer] = {}
+
+    def prove(self, goal: Bool, given: Iterable[Bool] = (), smallest: bool = True) -> Proof:
+        """Whether the goal follows from `given`, which must be satisfiable.
+
+        A counterexample covers only the symbols that bear on the goal.
+        """
+        names = () if isinstance(goal, bool) else goal.symbols
+        answer = self.solve([*related(given, names), not_(goal)], smallest)
+        if answer.satisfiable is None:
+            return Proof(Verdict.UNKNOWN)
+        return Proof(Verdict.REFUTED if answer.satisfiable else Verdict.PROVED, answer.model)
+
+    def follows(self, goal: Bool, given: Iterable[Bool] = ()) -> bool:
+        """True only if the goal is proved."""
+        return goal is True or self.prove(goal, given, smallest=False).verdict is Verdict.PROVED
+
+    def solve(self, conditions: Iterable[Bool], smallest: bool = False) -> Answer:
+        """A point at which all the conditions hold; with `smallest`, one of least total size."""
+        parts: dict[Cond, None] = {}
+        for condition in conditions:
+            for part in conjuncts(condition):
+                if isinstance(part, bool):
+                    return Answer(False)
+                parts[part] = None
+        model: dict[str, Any] = {}
+        decided = True
+        for group in reversed(independent_groups(parts)):
+            key = (frozenset(group), smallest)
+            if key not in self._answers:
+                self._answers[key] = self._solve_group(group, smallest)
+            answer = self._answers[key]
+            if answer.satisfiable is False:
+                return answer
+            decided = decided and answer.satisfiable is True
+            model.update(answer.model or {})
+        return Answer(True, dict(sorted(model.items()))) if decided else Answer(None)
+
+    def _solve_group(self, group: list[Cond], smallest: bool) -> Answer:
+        facts = Facts(sorted(group, key=lambda condition: condition.weight))
+        if not facts.consistent:
+            return Answer(False)
+        calls = [t.args[0] for t in subterms(*group) if isinstance(t, Atom) and t.kind == "call"]
+        for function in dict.fromkeys(calls):
+            if (answer := function.solve(self, group, smallest)) is not None:
+                return answer
+        if self._every_case_fails(group, facts):
+            return Answer(False)
+        names = sorted({name for condition in group for name in condition.symbols})
+        answer = self._try_points(group, names, facts, smallest)
+        return answer if answer.satisfiable is not None else self._ask_z3(group, names, smallest)
+
+    @staticmethod
+    def _every_case_fails(group: list[Cond], facts: Facts) -> bool:
+        for clause in [c for c in group if isinstance(c, Junction)][-4:]:
+            for part in clause.parts:
+                with facts.assuming(part) as possible:
+                    if possible:
+                        break
+            else:
+                return True
+        return False
+
+    @staticmethod
+    def _try_points(group: list[Cond], names: list[str], facts: Facts, smallest: bool) -> Answer:
+        axes = [_candidates(facts.known.get(symbol(name), sets.EVERYTHING)) for name in names]
+        lengths = [len(axis) for axis in axes]
+        # Where an axis has gaps, the order of indices is not the order of sizes.
+        even = len(axes) == 1 or all(abs(a[-1]) - abs(a[0]) < len(a) for a in axes)
+        few = 0 < len(names) <= 8 and (even or not smallest)
+        trials = islice(_diagonals(lengths), _TRIAL_POINTS) if few else [(0,) * len(names)]
+        tried = 0
+        for indices in trials:
+            tried += 1
+            point = {name: axis[i] for name, axis, i in zip(names, axes, indices)}
+            if all(holds(condition, point) for condition in group):
+                return Answer(True, point)
+        return Answer(False if few and tried < _TRIAL_POINTS else None)
+
+    def translator(self) -> Any:
+        """A fresh `z3_bridge.Translator` over this prover's context."""
+        from .z3_bridge import Translator
+
+        translator = Translator(self._context)
+        self._context = translator.context
+        return translator
+
+    def check(self, translator: Any, formulas: Sequence[Any]) -> tuple[bool | None, Any]:
+        """One z3 call under the budget: whether the formulas are satisfiable, and z3's model."""
+        z3 = translator.z3
+        for make in (z3.SimpleSolver, z3.Solver):
+            seconds = (
+                _BACKSTOP_SECONDS if self.deadline is None else self.deadline - time.monotonic()
+            )
+            if seconds <= 0:
+                break
+            solver = make(ctx=translator.context)
+            milliseconds = int(1000 * min(seconds, _BACKSTOP_SECONDS)) + 1
+            solver.set(rlimit=RLIMIT, timeout=milliseconds, ctrl_c=False)
+            solver.add(*translator.axioms, *formulas)
+            self.calls += 1
+            result = solver.check()
+            if result != z3.unknown:
+                return (True, solver.model()) if result == z3.sat else (False, None)
+        return None, None
+
+    def _ask_z3(self, group: list[Cond], names: list[str], smallest: bool) -> Answer:
+        translate = self.translator()
+        z3 = translate.z3
+        formulas = [translate(condition) for condition in group]
+        variables = [translate.integer(name) for name in names]
+
+        def search(*extra: Any) -> Answer:
+            for _ in range(_MAX_SPURIOUS_MODELS):
+                satisfiable, model = self.check(translate, [*formulas, *extra])
+                if not satisfiable:
+                    return Answer(satisfiable)
+                values = [model.eval(v, model_completion=True).as_long() for v in variables]
+                point = dict(zip(names, values))
+                if all(holds(condition, point) for condition in group):
+                    return Answer(True, point)
+                formulas.append(z3.Or([v != value for v, value in zip(variables, values)]))
+            return Answer(None)
+
+        best = search()
+        if not smallest or not best.model:
+            return best
+        size = z3.Sum([z3.If(v >= 0, v, -v) for v in variables])
+        low, high = 0, sum(map(abs, best.model.values()))
+        while low < high:
+            middle = min((low + high) // 2, 4 * low + 64)
+            smaller = search(size <= middle)
+            if smaller.model is None:
+                low = middle + 1
+            else:
+                best, high = smaller, sum(map(abs, smaller.model.values()))
+        return best
