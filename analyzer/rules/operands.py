@@ -1,0 +1,115 @@
+"""What the operands of one call settle together: the result's dtype and its device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from ...solvers import Real
+from ...solvers.arithmetic import is_condition
+from ..context import Context
+from ..dtypes import (
+    BOOL,
+    COMPLEX64,
+    DTYPES,
+    FLOAT32,
+    INT64,
+    DType,
+    Kind,
+    can_cast,
+    complex_of,
+    promote,
+)
+from ..effects import Advice
+from ..values import Dense
+
+_DEVICE_MISMATCH = Advice(
+    code="device-mismatch",
+    message="tensors on different devices meet in one operator",
+    help="make or move the odd one where the others are, as in .to(x.device)",
+)
+_DTYPE_GROUPS = {
+    "b": "bool",
+    "i": "uint8 int8 int16 int32 int64",
+    "u": "uint16 uint32 uint64",
+    "h": "float16",
+    "g": "bfloat16",
+    "f": "float32 float64",
+    "k": "complex32",
+    "c": "complex64 complex128",
+}
+
+
+def dtypes_in(letters: str) -> frozenset[DType]:
+    """A set of dtypes, by the letters of `_DTYPE_GROUPS`."""
+    return frozenset(DTYPES[name] for key in letters for name in _DTYPE_GROUPS[key].split())
+
+
+def dtype_of(operand: Any) -> DType:
+    """A tensor's dtype, or the one that a Python or symbolic scalar has by default."""
+    if isinstance(operand, Dense):
+        return operand.form.dtype
+    if is_condition(operand):
+        return BOOL
+    if isinstance(operand, float | Real):
+        return FLOAT32
+    return COMPLEX64 if isinstance(operand, complex) else INT64
+
+
+def promoted(ctx: Context, left: DType, right: DType) -> DType:
+    """`torch.promote_types`, failing where that raises."""
+    return promote(left, right) or ctx.fail("{} and {} have no common dtype", left.name, right.name)
+
+
+def _combined(ctx: Context, strong: DType | None, weak: DType | None) -> DType | None:
+    """A weaker category of operand counts only if it is of a higher kind."""
+    if strong is None or weak is None or strong.is_complex:
+        return strong or weak
+    if weak.is_complex:
+        return complex_of(strong) if strong.is_float else weak
+    if strong.is_float:
+        return strong
+    return promoted(ctx, strong, weak) if strong is BOOL or weak.is_float else strong
+
+
+def result_type(ctx: Context, *operands: Any) -> DType:
+    """`torch.result_type` of tensors and scalars. Operands that are None do not count."""
+    found: list[DType | None] = [None, None, None]  # With dims, 0-dim, scalar.
+    for operand in operands:
+        if operand is not None:
+            category = 2 if not isinstance(operand, Dense) else 0 if operand.form.sizes else 1
+            dtype, seen = dtype_of(operand), found[category]
+            found[category] = dtype if seen is None or seen is dtype else promoted(ctx, seen, dtype)
+    return _combined(ctx, found[0], _combined(ctx, found[1], found[2])) or FLOAT32
+
+
+def to_float(dtype: DType) -> DType:
+    """Integers and bools become the default float dtype."""
+    return FLOAT32 if dtype.kind < Kind.FLOAT else dtype
+
+
+def require_castable(ctx: Context, source: DType, target: DType) -> None:
+    if not can_cast(source, target):
+        ctx.fail("a {} result cannot be written to a {} tensor", source.name, target.name)
+
+
+def same_device(first: str, second: str) -> bool:
+    """A device without an index is taken to be the one that the other names."""
+    return first == second or first == second.partition(":")[0] or second == first.partition(":")[0]
+
+
+def common_device(ctx: Context, operands: Iterable[Any], cpu_scalars: bool = True) -> str:
+    """The one device of the tensors among the operands.
+
+    A 0-dim CPU tensor mixes with any device, unless the kernel takes no `cpu_scalars`.
+    """
+    device = ""
+    for operand in operands:
+        if not isinstance(operand, Dense) or (own := operand.form.device) == device:
+            continue
+        if cpu_scalars and own == "cpu" and not operand.form.sizes:
+            continue
+        if device and not same_device(device, own):
+            ctx.fail("one tensor is on {} and another on {}", device, own, advice=_DEVICE_MISMATCH)
+        device = max(device, own, key=len)
+    return device or "cpu"
