@@ -1,0 +1,252 @@
+"""Deciding queries on sequences: proofs from a generic index, models from small batches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from itertools import islice, product
+from typing import Any
+
+from .cond import Bool, Junction, Literal, all_of, any_of, eq, ge, ite, maximum, within
+from .expr import Atom, Expr, Size, Term, TooComplexError, symbol
+from .facts import Facts
+from .prover import Answer, Prover
+from .ragged import (
+    Described,
+    Element,
+    Every,
+    Fold,
+    Listed,
+    Ragged,
+    Sum,
+    at,
+    integer_symbols,
+    ragged_atoms,
+    sequences_in,
+)
+from .ragged_lemmas import Lemmas
+from .walk import holds, map_atoms, rebuild_atom, substitute
+
+_QUICK_BATCHES = 2  # Tried before any proof that needs z3.
+_MAX_BATCHES = 12
+_VALUES_PER_COUNT = 4
+_MAX_DISTINCT = 8  # In a longer sequence, the elements after these are first tried all equal.
+_MAX_UNROLLED = 4096
+_Rewrite = Callable[[Any], Any]
+
+
+def rewriter(replace: Callable[[Atom, _Rewrite], Size | None]) -> _Rewrite:
+    """A function that rebuilds terms, letting `replace` decide on this theory's atoms."""
+    done: dict[Term, Any] = {}
+
+    def visit(term: Any) -> Any:
+        if not isinstance(term, Term):
+            return term
+        if term not in done:
+            done[term] = rebuild(term)
+        return done[term]
+
+    def rebuild(term: Term) -> Any:
+        if isinstance(term, Expr):
+            return map_atoms(term, visit)
+        if isinstance(term, Literal):
+            return within(visit(term.poly), term.spans)
+        if isinstance(term, Junction):
+            return (all_of if term.conjunctive else any_of)(*map(visit, term.parts))
+        assert isinstance(term, Atom)
+        new = replace(term, visit) if isinstance(term.args[0], Ragged) else None
+        return rebuild_atom(term, visit) if new is None else new
+
+    return visit
+
+
+def without_words(value: Any) -> Any:
+    """The term with each described condition spelled out."""
+
+    def replace(factor: Atom, visit: _Rewrite) -> Size | None:
+        function = factor.args[0]
+        if isinstance(function, Fold):
+            return function.build(visit(factor.args[1]), visit(function.body))
+        return visit(factor.args[1]) if isinstance(function, Described) else None
+
+    return rewriter(replace)(value)
+
+
+class _Unrolling:
+    """A query over plain integers, for one choice of the counts."""
+
+    def __init__(self, counts: dict[str, int], distinct: int) -> None:
+        self.counts, self._distinct = counts, distinct
+        self.exhaustive = True  # Whether every model with these counts is a model of this query.
+        self.limits: list[Bool] = []
+        self.sequences: dict[Element, list[Size]] = {}
+        self._prefixes: dict[Fold, list[Size]] = {}
+        self.rewrite = rewriter(self._replace)
+
+    def items(self, sequence: Element, length: Size) -> list[Size]:
+        if sequence not in self.sequences:
+            count = self._small(self.rewrite(substitute(length, self.counts)))
+            self.exhaustive &= count <= self._distinct + 1
+            names = [f"{sequence.name}[{min(k, self._distinct)}]" for k in range(count)]
+            self.sequences[sequence] = items = [symbol(name) for name in names]
+            if sequence.low is not None:
+                self.limits += [ge(item, sequence.low) for item in set(items)]
+        return self.sequences[sequence]
+
+    @staticmethod
+    def _small(count: Size) -> int:
+        if not isinstance(count, int) or count > _MAX_UNROLLED:
+            raise TooComplexError("a count is too large to unroll")
+        return count
+
+    def _pick(self, index: Size, items: Sequence[Size], otherwise: Size) -> Size:
+        if isinstance(index, int):
+            return items[index] if 0 <= index < len(items) else otherwise
+        for position, item in enumerate(items):
+            otherwise = ite(eq(index, position), item, otherwise)
+        return otherwise
+
+    def _replace(self, factor: Atom, visit: _Rewrite) -> Size:
+        function, first = factor.args[0], visit(factor.args[1])
+        if isinstance(function, Element):
+            return self._pick(first, self.items(function, factor.args[2]), function.default)
+        if isinstance(function, Listed):
+            items = [visit(item) for item in factor.args[2:]]
+            return self._pick(maximum(first, 0), items, items[-1])
+        if isinstance(first, int) and first >= 0:
+            return self._folded(function, self._small(first))[first]
+        # A count that depends on elements is itself kept small.
+        self.exhaustive = False
+        self.limits.append(within(first, ((0, _VALUES_PER_COUNT),)))
+        return self._pick(first, self._folded(function, _VALUES_PER_COUNT), 0)
+
+    def _folded(self, function: Fold, count: int) -> list[Size]:
+        """The fold for each count from 0 to at least this one."""
+        folds = self._prefixes.setdefault(function, [int(isinstance(function, Every))])
+        while (index := len(folds) - 1) < count:
+            value = self.rewrite(at(function.body, index))
+            if isinstance(function, Every):
+                folds.append(ite(all_of(eq(folds[-1], 1), value), 1, 0))
+            elif isinstance(function, Sum):
+                folds.append(folds[-1] + value)
+            else:
+                folds.append(maximum(folds[-1], value) if index else value)
+        return folds
+
+
+def _count_symbols(value: Size | Bool) -> set[str]:
+    """The symbols that decide how long sequences are and how far folds run."""
+    names: set[str] = set()
+    for factor in ragged_atoms(value):
+        function = factor.args[0]
+        if isinstance(function, Element):
+            names.update(integer_symbols(factor.args[2]))
+        elif isinstance(function, Fold):
+            names.update(integer_symbols(factor.args[1]), _count_symbols(function.body))
+    return names
+
+
+class _Search:
+    """Looks for a model batch by batch, smallest first."""
+
+    def __init__(self, prover: Prover, conditions: Sequence[Bool], smallest: bool) -> None:
+        self._prover, self._conditions, self._smallest = prover, conditions, smallest
+        self.exhaustive = True  # Whether the batches tried so far are all that there are.
+        self._batches = self._choices()
+
+    def _choices(self) -> Iterator[dict[str, int]]:
+        names = sorted(reduce(set.union, map(_count_symbols, self._conditions), set[str]()))
+        plain = [condition for condition in self._conditions if not ragged_atoms(condition)]
+        facts = Facts(plain)
+        start = (self._prover.solve(plain, smallest=True).model or {}) if names else {}
+        axes = []
+        for name in names:
+            low, high = facts.bounds(symbol(name))
+            first = int(max(low, 0))
+            axis = [*range(first, int(min(high, first + _VALUES_PER_COUNT - 1)) + 1)]
+            self.exhaustive &= low >= 0 and high < first + _VALUES_PER_COUNT
+            least = start.get(name, first)
+            axes.append(sorted({*axis, *[least * k for k in (1, 2) if least not in axis]}))
+        choices = sorted(islice(product(*axes), 4096), key=sum)
+        batches = (dict(zip(names, values)) for values in choices)
+        possible = (b for b in batches if all(substitute(c, b) is not False for c in plain))
+        yield from islice(possible, _MAX_BATCHES)
+        self.exhaustive &= len(names) < 6 and next(possible, None) is None
+
+    def run(self, limit: int | None = None) -> dict[str, Any] | None:
+        for counts in islice(self._batches, limit):
+            for distinct in (2, _MAX_DISTINCT):
+                unrolling = _Unrolling(counts, distinct)
+                answer = self._try(unrolling)
+                if answer.model is not None:
+                    return answer.model
+                if unrolling.exhaustive:
+                    break
+            self.exhaustive &= unrolling.exhaustive and answer.satisfiable is False
+        return None
+
+    def _try(self, unrolling: _Unrolling) -> Answer:
+        try:
+            query = []
+            for condition in self._conditions:
+                for sequence, length in sequences_in(condition).items():
+                    unrolling.items(sequence, length)
+                query.append(unrolling.rewrite(substitute(condition, unrolling.counts)))
+        except TooComplexError:
+            return Answer(None)
+        answer = self._prover.solve([*query, *unrolling.limits], self._smallest)
+        if answer.model is None:
+            return answer
+        found = {**answer.model, **unrolling.counts}
+        names = {name for condition in self._conditions for name in integer_symbols(condition)}
+        model: dict[str, Any] = {name: found.get(name, 0) for name in names}
+        for sequence, items in unrolling.sequences.items():
+            model[sequence.name] = [found.get(str(item), sequence.default) for item in items]
+        checked = all(holds(condition, model) for condition in self._conditions)
+        return Answer(True, model) if checked else Answer(None)
+
+
+def _is_contradictory(prover: Prover, lemmas: Lemmas) -> bool:
+    translate = prover.translator()
+    formulas = [translate(formula) for formula in lemmas.formulas]
+    return prover.check(translate, formulas)[0] is False
+
+
+def _proofs(prover: Prover, conditions: Sequence[Bool]) -> Iterator[bool]:
+    """Attempts to refute the conditions, cheapest first."""
+    lemmas = Lemmas(conditions)
+    lemmas.compare_sums(in_pairs=False)
+    lemmas.instantiate()
+    yield not Facts(sorted(lemmas.formulas, key=lambda f: getattr(f, "weight", 0))).consistent
+    yield _is_contradictory(prover, lemmas)
+    lemmas.compare_sums(in_pairs=True)
+    lemmas.step_back()
+    lemmas.instantiate()
+    yield _is_contradictory(prover, lemmas)
+    lemmas.balance_sums()
+    lemmas.instantiate()
+    yield _is_contradictory(prover, lemmas)
+
+
+def solve(prover: Prover, conditions: Sequence[Bool], smallest: bool) -> Answer:
+    """Whether the conditions can all hold. A model gives each sequence as a list."""
+    plain = [without_words(condition) for condition in conditions]
+    if plain != list(conditions):
+        answer = prover.solve(plain, smallest)
+        return answer if answer.model is None else Answer(True, _widened(answer.model, conditions))
+    search, proofs = _Search(prover, conditions, smallest), _proofs(prover, conditions)
+    try:
+        for batches, attempts in ((0, 1), (_QUICK_BATCHES, 1), (1, 1), (None, None)):
+            if (model := search.run(batches)) is not None:
+                return Answer(True, model)
+            if (batches is None and search.exhaustive) or any(islice(proofs, attempts)):
+                return Answer(False)
+    except TooComplexError:
+        pass
+    return Answer(None)
+
+
+def _widened(model: dict[str, Any], conditions: Sequence[Bool]) -> dict[str, Any]:
+    """A model with a value for the symbols that dropped out when words were spelled out."""
+    names = [name for condition in conditions for name in integer_symbols(condition)]
+    return {**dict.fromkeys(names, 0), **model}
