@@ -45,6 +45,9 @@ class Context(Paths):
         self.written: list[Dense] = []  # By the current node.
         self.rebound: Value | None = None
         self.saw_aliasing = False
+        # How and when each index vector was made, as it may become a jagged tensor's offsets.
+        self.derivations: dict[Dense, tuple[str, Sequence[Any], Mapping[str, Any], int]] = {}
+        self.logs_derivations = True
         # Set by the engine.
         self.graph: Graph
         self.run_graph: Callable[[Graph, Sequence[Any]], tuple[Any, ...]]
@@ -244,6 +247,11 @@ class Context(Paths):
                 return self._guarded(
                     op, args, kwargs, lambda: handler.dispatch(self, op, args, kwargs)
                 )
+        if "jagged" in self.state and not special:
+            from .jagged import nested_int_call
+
+            if (run := nested_int_call(self, op, args, kwargs)) is not None:
+                return self._guarded(op, args, kwargs, run)
         return self.apply_rule(op, args, kwargs)
 
     def apply_rule(self, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -261,7 +269,16 @@ class Context(Paths):
         result = self._guarded(op, args, kwargs, run)
         if op != "operator.getitem":
             self._fill_elements(op, result, args, kwargs)
+            if self.logs_derivations and type(result) is Dense:
+                self._log_derivation(op, result, args, kwargs)
         return result
+
+    def _log_derivation(
+        self, op: str, result: Dense, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> None:
+        if result.dtype.is_integer and result.ndim == 1 and all(result is not a for a in args):
+            self.memoisable = False
+            self.derivations[result] = (op, args, kwargs, self.clock)
 
     def _guarded(
         self, op: str, args: Sequence[Any], kwargs: Mapping[str, Any], run: Callable[[], Any]

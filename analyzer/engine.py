@@ -24,6 +24,9 @@ _OPAQUE_TO_MEMO = (Value, Cases, LongList, Graph, dict, list)
 class OutOfTime(BaseException):
     """The deadline passed between two nodes."""
 
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
 
 class Engine:
     """Propagates fake values through a graph and its subgraphs."""
@@ -50,7 +53,7 @@ class Engine:
         try:
             for node in graph.nodes:
                 if deadline is not None and time.monotonic() > deadline:
-                    raise OutOfTime
+                    raise OutOfTime(Site(node, prefix))
                 path = prefix + node.name if prefix else node.name
                 nodes[path] = node
                 values[path] = env[node.name] = self._step(node, env, prefix)

@@ -130,6 +130,9 @@ def _residues(value: Literal) -> _Printed | None:
     if not allowed or allowed == possible:
         return str(bool(allowed)), _OPERAND
     remainder = [(f"{_at(inner, _PRODUCT)} % {divisor}", _PRODUCT)]
+    excluded = sets.intersection(sets.complement(allowed), possible)
+    if divisor > 2 and excluded == ((excluded[0][0],) * 2,):
+        return f"{remainder[0][0]} != {excluded[0][0]}", _COMPARISON
     return _comparisons([(1, remainder)], 0, sets.loosened(allowed, possible))
 
 

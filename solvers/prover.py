@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
 from itertools import islice
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from . import spans as sets
 from .cond import Bool, Cond, Junction, conjuncts, not_
-from .expr import Atom, symbol
+from .expr import Atom, symbol, symbols_of
 from .facts import Facts
 from .walk import holds, subterms
 
@@ -19,6 +19,7 @@ RLIMIT = 3_000_000  # z3's own count of work, so that answers repeat across mach
 _BACKSTOP_SECONDS = 20  # Parts of z3's nonlinear solver do not count their work.
 _TRIAL_POINTS = 96
 _MAX_SPURIOUS_MODELS = 40
+_T = TypeVar("_T")
 
 
 class Verdict(StrEnum):
@@ -39,8 +40,10 @@ class Proof(NamedTuple):
     counterexample: dict[str, Any] | None = None
 
 
-def independent_groups(conditions: Iterable[Cond]) -> list[list[Cond]]:
-    """Split conditions into groups that share no symbol.
+def independent_groups(
+    items: Iterable[_T], names: Callable[[_T], Iterable[str]] = symbols_of
+) -> list[list[_T]]:
+    """Split conditions, or anything with symbols, into groups that share none.
 
     A union-find of our own, since importing networkx takes longer than a whole check.
     """
@@ -48,17 +51,17 @@ def independent_groups(conditions: Iterable[Cond]) -> list[list[Cond]]:
 
     def root(name: str) -> str:
         while parent.setdefault(name, name) != name:
-            parent[name] = name = parent[parent[name]]
+            parent[name] = parent[parent[name]]
+            name = parent[name]
         return name
 
-    listed = list(conditions)
-    for condition in listed:
-        first, *others = [root(name) for name in condition.symbols] or [""]
+    listed = [(item, list(names(item)) or [""]) for item in items]
+    for _, (first, *others) in listed:
         for other in others:
             parent[root(other)] = root(first)
-    groups: dict[str, list[Cond]] = {}
-    for condition in listed:
-        groups.setdefault(root(next(iter(condition.symbols), "")), []).append(condition)
+    groups: dict[str, list[_T]] = {}
+    for item, own in listed:
+        groups.setdefault(root(own[0]), []).append(item)
     return list(groups.values())
 
 

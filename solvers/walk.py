@@ -25,7 +25,7 @@ def evaluate(value: Any, point: Point) -> Any:
         result = value.const
         for monomial, term in value.terms:
             for factor in monomial:
-                term *= _evaluate_atom(factor, point)  # noqa: PLW2901
+                term *= _evaluate_atom(factor, point)
             result += term
         return result
     if isinstance(value, Literal):

@@ -1,0 +1,367 @@
+"""Fake values for a program's inputs, from specs and from what PyTorch recorded."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import importlib
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..errors import SpecError
+from ..solvers import (
+    Bool,
+    Expr,
+    Size,
+    all_of,
+    eq,
+    evaluate,
+    ge,
+    ite,
+    le,
+    product,
+    substitute,
+    symbol,
+    symbol_name,
+    symbols_of,
+)
+from ..solvers.cond import Junction, Literal, linear_in
+from ..solvers.expr import cached
+from ..solvers.parsing import parse_condition
+from . import elements
+from .dtypes import FLOAT32
+from .graph import Input, Program, TensorMeta
+from .layout import Order, format_order, gapless_order
+from .specs import Spec
+from .values import (
+    Dense,
+    Form,
+    Layout,
+    Sizes,
+    Storage,
+    Unknown,
+    extent,
+    is_empty,
+    make_form,
+    ordered_strides,
+)
+
+_SPEC_FORMATS = {"contiguous": "contiguous_format"}
+
+
+class TorchSymbols:
+    """PyTorch's symbols (`s77`) in terms of ours, and the equalities that sharing them implies."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Size] = {}
+        self._pairs: list[tuple[Size, Size]] = []
+
+    def equate(self, recorded: Size, ours: Size) -> None:
+        name = symbol_name(recorded)
+        if name is not None and name not in self.values:
+            self.values[name] = ours
+        else:
+            self._pairs.append((recorded, ours))
+
+    def solve(self) -> None:
+        """Work out the symbols that occur only inside sizes such as `2*s0 + 1`."""
+        for recorded, ours in self._pairs:
+            missing = sorted(symbols_of(recorded) - self.values.keys())
+            if len(missing) == 1 and isinstance(recorded, Expr):
+                line = linear_in(recorded, missing[0])
+                if line is not None and line[0]:
+                    self.values[missing[0]] = (ours - substitute(line[1], self.values)) // line[0]
+
+    def translate(self, value: Any) -> Any:
+        """The value over our symbols, or None if it has one that no input determines."""
+        known = all(name in self.values for name in symbols_of(value))
+        return substitute(value, self.values) if known else None
+
+    def equalities(self) -> list[Bool]:
+        pairs = [(self.translate(recorded), ours) for recorded, ours in self._pairs]
+        return [eq(ours, recorded) for recorded, ours in pairs if recorded is not None]
+
+
+@cached
+def _spanning_form(meta: TensorMeta, slack: Size = 0) -> Form:
+    """A tensor in a storage that ends `slack` elements after its last one."""
+    order = gapless_order(meta.sizes, meta.strides)
+    if order is not None:
+        reach = meta.offset + product(meta.sizes)
+    else:
+        reach = ite(is_empty(meta.sizes), 0, meta.offset + extent(meta.sizes, meta.strides))
+    layout = Layout(meta.strides, meta.offset, (reach + slack) * meta.dtype.itemsize)
+    return make_form(meta.dtype, meta.device, meta.sizes, (layout,), True)
+
+
+def _match_specs(inputs: Sequence[Input], specs: Mapping[str, Spec]) -> dict[str, Spec]:
+    """The specs by placeholder name."""
+    users = [item for item in inputs if item.kind == "user"]
+    names = {item.name: item for item in users} | {item.label: item for item in users}
+    matched = {}
+    for given, spec in specs.items():
+        item = names.get(given) or names.get(re.sub(r"\W+", "_", given).strip("_"))
+        if item is None:
+            labels = [item.label or item.name for item in users]
+            close = difflib.get_close_matches(given, labels, 1)
+            hint = f"; did you mean `{close[0]}`?" if close else ""
+            listed = ", ".join(labels[:12]) + ", ..." * (len(labels) > 12) or "none"
+            raise SpecError(f"there is no input named `{given}` (the inputs are: {listed}){hint}")
+        if item.name in matched:
+            raise SpecError(f"input `{item.label}` has two specs")
+        matched[item.name] = spec
+    return matched
+
+
+class Binder:
+    """Makes the input values, and holds what is assumed of their symbols."""
+
+    def __init__(self, program: Program, specs: Mapping[str, Spec], allow_empty: bool) -> None:
+        self.program, self.allow_empty = program, allow_empty
+        self.specs = _match_specs(program.graph.inputs, specs)
+        self.symbols: dict[str, None] = {}  # In order of appearance.
+        self.domain: list[Bool] = []  # The specs and the assumptions.
+        self.assumptions: list[str] = []
+        self.state: dict[Any, Any] = {}  # For other kinds of input.
+        self.kept = TorchSymbols()  # Through the inputs that have no spec.
+        self.recorded = TorchSymbols()  # Through all inputs.
+        self.values: dict[str, Any] = {}
+        self.requires_grad: set[str] = set()
+        self._reserved = {
+            name
+            for spec in self.specs.values()
+            for size in (*spec.sizes, *(spec.strides or ()), spec.offset)
+            for name in symbols_of(size)
+        }
+        self._bind_all()
+
+    @property
+    def user_inputs(self) -> list[Input]:
+        return [item for item in self.program.graph.inputs if item.kind == "user"]
+
+    def assume(self, condition: Bool) -> None:
+        if condition is not True:
+            self.domain.append(condition)
+
+    def size_symbol(self, name: str) -> Expr:
+        """The size symbol of this name."""
+        return self._declare(name, 0 if self.allow_empty else 1)
+
+    def new_symbol(self, hint: str, low: int | None) -> Expr:
+        """A symbol with a name that nothing else has."""
+        while hint in self.symbols or hint in self._reserved:
+            hint += "_"
+        return self._declare(hint, low)
+
+    def _declare(self, name: str, low: int | None) -> Expr:
+        if name not in self.symbols:
+            self.symbols[name] = None
+            self.assume(low is None or ge(symbol(name), low))
+        return symbol(name)
+
+    def recorded_size(self, size: Size, hint: str) -> Size:
+        """A recorded size of an input without a spec: a symbol of its own if it is dynamic."""
+        if isinstance(size, int):
+            return size
+        ours = self.new_symbol(hint, 0 if self.allow_empty else 1)
+        self.kept.equate(size, ours)
+        self.recorded.equate(size, ours)
+        return ours
+
+    def add_assumption(self, source: str) -> None:
+        def resolve(node: ast.expr) -> Any:
+            if isinstance(node, ast.Name) and node.id not in self.symbols:
+                known = ", ".join(list(self.symbols)[:20]) or "none, as every size is static"
+                raise SpecError(f"`{source}` uses the unknown symbol `{node.id}` (known: {known})")
+            return None
+
+        self.assumptions.append(source)
+        jagged = any(spec.kind == "jagged" for spec in self.specs.values()) or self.state
+        if jagged and (special := self._jagged_assumption(source)) is not None:
+            self.assume(special)
+        else:
+            self.assume(parse_condition(source, resolve))
+
+    def _jagged_assumption(self, source: str) -> Bool | None:
+        try:
+            tree = ast.parse(source.strip(), mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None  # The ordinary parser words the error.
+        result: Bool | None = _kind("jagged").resolve_assumption(self, tree)
+        return result
+
+    def _bind_all(self) -> None:
+        inputs = self.program.graph.inputs
+        values: dict[str, Any] = {}
+        scalars = []
+        for item in inputs:
+            spec = self.specs.get(item.name)
+            if spec is not None:
+                values[item.name] = self._from_spec(item, spec)
+            elif isinstance(item.recorded, TensorMeta):
+                values[item.name] = self._from_record(item, item.recorded)
+            elif getattr(item.live, "is_nested", False):
+                values[item.name] = self._from_live_nested(item)
+            else:
+                scalars.append(item)
+        self.recorded.solve()
+        # Tracers pass sizes as inputs too, so these must follow the tensors.
+        values.update({item.name: self._scalar(item) for item in scalars})
+        self.kept.solve()
+        self.values = {item.name: values[item.name] for item in inputs}
+
+    def _scalar(self, item: Input) -> Any:
+        recorded, label = item.recorded, item.label or item.name
+        if is_nested_int(item.live):
+            return _kind("jagged").nested_int_from_live(self, item.live)
+        if isinstance(recorded, Expr):
+            shared = self.recorded.translate(recorded)
+            if shared is not None and self.program.kind != "export":
+                return shared
+            example = self.program.hints.get(symbol_name(recorded) or "", 1)
+            low = None if example < 0 else 0 if self.allow_empty or example == 0 else 1
+            ours = self.new_symbol(label, low)
+            self.kept.equate(recorded, ours)
+            self.recorded.equate(recorded, ours)
+            return ours
+        if isinstance(recorded, Literal | Junction):
+            flag = self.new_symbol(label, 0)
+            self.assume(le(flag, 1))
+            return eq(flag, 1)
+        if item.kind == "object":
+            return Unknown() if item.live is None else item.live
+        if recorded is None and item.kind == "user" and self.program.kind == "fx":
+            used = any(ref.name == item.name for n in self.program.graph.nodes for ref in n.refs)
+            if used and self.program.example_inputs is None:
+                raise SpecError(
+                    f"nothing says what input `{label}` is; give it a spec, as in {label}=[b, 3]"
+                )
+        return Unknown() if symbols_of(recorded) or hasattr(recorded, "symbols") else recorded
+
+    def _from_live_nested(self, item: Input) -> Any:
+        label = item.label or item.name
+        if "jagged" in str(item.live.layout):
+            return _kind("jagged").input_from_live(self, label, item.live)
+        nested = _kind("nested")
+        return nested.make_input(self, label, nested.spec_from_real(item.live, label), None)
+
+    def _tensor(self, item: Input, form: Form) -> Dense:
+        known = elements.DATA
+        if item.read_contents is not None and item.kind in ("buffer", "constant"):
+            known = elements.of_constant(item.read_contents, form.sizes)
+        return Dense(form, (Storage(item.label or item.name),), known)
+
+    def _from_record(self, item: Input, meta: TensorMeta) -> Any:
+        label = item.label or item.name
+        if meta.layout != "strided":
+            return Unknown()
+        if meta.requires_grad:
+            self.requires_grad.add(label)
+        if not any(type(size) is Expr for size in (*meta.sizes, *meta.strides, meta.offset)):
+            return self._tensor(item, _spanning_form(meta))
+        stem = re.sub(r"\W", "_", label)
+        sizes = tuple([self.recorded_size(n, f"{stem}_{dim}") for dim, n in enumerate(meta.sizes)])
+        order, gapless = self._recorded_order(meta)
+        if gapless:
+            strides = ordered_strides(sizes, order)
+            for recorded, ours in zip(meta.strides, strides):
+                if symbol_name(recorded) not in (None, *self.recorded.values):
+                    self.kept.equate(recorded, ours)
+                    self.recorded.equate(recorded, ours)
+        else:
+            named = enumerate(meta.strides)
+            strides = tuple([self._recorded_stride(n, f"{stem}_stride{d}") for d, n in named])
+        offset = self._recorded_stride(meta.offset, f"{stem}_offset")
+        return self._tensor(
+            item, _spanning_form(meta._replace(sizes=sizes, strides=strides, offset=offset))
+        )
+
+    def _recorded_stride(self, stride: Size, hint: str) -> Size:
+        ours: Size | None = self.recorded.translate(stride)
+        if ours is None:
+            ours = self.new_symbol(hint, 0)
+            self.kept.equate(stride, ours)
+            self.recorded.equate(stride, ours)
+        return ours
+
+    def _recorded_order(self, meta: TensorMeta) -> tuple[Order, bool]:
+        """The order of the example's dims, and whether the example was without gaps."""
+        names = {name for size in meta.sizes + meta.strides for name in symbols_of(size)}
+        point = {name: self.program.hints.get(name, 7) for name in names}
+        sizes = tuple([evaluate(size, point) for size in meta.sizes])
+        strides = tuple([evaluate(stride, point) for stride in meta.strides])
+        dims = range(len(sizes))
+        order = tuple(sorted(dims, key=lambda dim: (-strides[dim], sizes[dim] == 1, dim)))
+        long_dims = gapless_order(sizes, strides)
+        for candidate in (tuple(dims), format_order(len(sizes), "channels_last")):
+            if candidate is not None and ordered_strides(sizes, candidate) == strides:
+                return candidate, True
+        if 0 in sizes or (long_dims is not None and list(long_dims) == sorted(long_dims)):
+            return tuple(dims), True
+        return (tuple(dims) if 0 in strides else order), long_dims is not None
+
+    def _from_spec(self, item: Input, spec: Spec) -> Any:
+        label = item.label or item.name
+        meta = item.recorded if isinstance(item.recorded, TensorMeta) else None
+        if spec.requires_grad or (meta is not None and meta.requires_grad):
+            self.requires_grad.add(label)
+        if spec.kind in ("jagged", "nested"):
+            return _kind(spec.kind).make_input(self, label, spec, meta)
+        if (spec.kind == "scalar") != (meta is None) and item.recorded is not None:
+            expected = "a tensor, such as [b, 3]" if meta else "a number, such as int(n)"
+            raise SpecError(f"input `{label}` is not what its spec says; it needs {expected}")
+        for size in spec.sizes:
+            for name in sorted(symbols_of(size)):
+                self.size_symbol(name)
+        if spec.kind == "scalar":
+            if isinstance(item.recorded, int | Expr):
+                self.recorded.equate(item.recorded, spec.sizes[0])
+            return spec.sizes[0]
+        self.assume(all_of(*[ge(size, 0) for size in spec.sizes if symbol_name(size) is None]))
+        if meta is not None and len(meta.sizes) != len(spec.sizes):
+            meta = meta._replace(sizes=(), strides=())
+        for recorded, ours in zip(meta.sizes if meta else (), spec.sizes):
+            self.recorded.equate(recorded, ours)
+        strides, offset, slack = self._spec_layout(label, spec, meta)
+        dtype = spec.dtype or (meta.dtype if meta else FLOAT32)
+        device = spec.device or (meta.device if meta else "cpu")
+        return self._tensor(
+            item, _spanning_form(TensorMeta(dtype, device, spec.sizes, strides, offset), slack)
+        )
+
+    def _spec_layout(
+        self, label: str, spec: Spec, meta: TensorMeta | None
+    ) -> tuple[Sizes, Size, Size]:
+        """The strides, the offset, and the elements of storage past the tensor's last."""
+        dims = range(len(spec.sizes))
+        if spec.layout == "any":
+            strides = tuple([self.new_symbol(f"{label}_stride{dim}", 0) for dim in dims])
+            return (
+                strides,
+                self.new_symbol(f"{label}_offset", 0),
+                self.new_symbol(f"{label}_slack", 0),
+            )
+        for value in (*(spec.strides or ()), spec.offset):
+            for name in sorted(symbols_of(value)):
+                self.size_symbol(name)
+            self.assume(ge(value, 0))
+        if spec.strides is not None:
+            return spec.strides, spec.offset, 0
+        order: Order | None = tuple(dims)
+        if spec.layout is not None:
+            order = format_order(len(dims), _SPEC_FORMATS.get(spec.layout, spec.layout))
+        elif meta is not None and meta.sizes:
+            order = self._recorded_order(meta)[0]
+        assert order is not None
+        return ordered_strides(spec.sizes, order), spec.offset, 0
+
+
+def is_nested_int(value: object) -> bool:
+    asks = getattr(getattr(value, "node", None), "is_nested_int", None)
+    return asks is not None and bool(asks())
+
+
+def _kind(name: str) -> Any:
+    """The package of a kind of nested tensor, which dense checks never load."""
+    return importlib.import_module(f".{name}", __package__)

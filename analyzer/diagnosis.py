@@ -1,0 +1,215 @@
+"""Findings: what went wrong, on which line, and for which input."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import inf
+from typing import Any
+
+from ..solvers import Bool, evaluate, holds, symbol, symbols_of, text
+from ..solvers.facts import Facts
+from ..solvers.prover import Prover, related
+from .binding import Binder
+from .declaration import Declaration
+from .describe import value_at, value_text
+from .effects import Advice, Concern, Doubt, Requirement
+from .findings import Finding
+from .guards import Derived, Guard
+from .registry import packet_of
+from .remedies import remedy
+from .values import Dense, Value
+from .verdict import Violation
+
+_MAX_SHOWN_INPUTS = 6
+_MAX_CHECKS_PER_CODE = 24
+
+
+def inputs_at(binder: Binder, point: Mapping[str, Any]) -> str:
+    """The user's inputs at a point, as in `x: int64[1, 1025]`."""
+    shown = []
+    for item in binder.user_inputs:
+        value = binder.values[item.name]
+        if isinstance(value, Dense) or symbols_of(value):
+            shown.append(f"{item.label or item.name}: {value_text(value_at(value, point))}")
+        elif isinstance(value, Value) and value.priority < 1000:
+            shown.append(f"{item.label or item.name}: {value.text_at(point)}")
+    return ", ".join(shown[:_MAX_SHOWN_INPUTS]) + ", ..." * (len(shown) > _MAX_SHOWN_INPUTS)
+
+
+def culprit(requirements: Sequence[Requirement], point: Mapping[str, Any]) -> Requirement | None:
+    """The requirement at which the graph fails for this input."""
+    return next((r for r in requirements if not holds(r.formula, point)), None)
+
+
+class Diagnosis:
+    """Words the results of one analysis."""
+
+    def __init__(
+        self, binder: Binder, declaration: Declaration, derived: Derived, prover: Prover
+    ) -> None:
+        self._binder, self._declaration = binder, declaration
+        self._derived, self._prover = derived, prover
+
+    def _ordered(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: point[name] for name in self._binder.symbols if name in point} | dict(point)
+
+    def violation(self, violation: Violation) -> Finding:
+        guard, point = violation
+        failing = culprit(self._derived.requirements, point) or guard.requirement
+        requirement = guard.requirement
+        advice = requirement.advice or Advice()
+        always = guard.condition is False
+        op = packet_of(requirement.site.node.op).removeprefix("function.").removeprefix("method.")
+        needs = "fails" if always else f"needs {text(guard.condition)}"
+        notes = [f"{op} {needs}: {requirement.reason}" if requirement.reason else f"{op} {needs}"]
+        notes += [] if always else self._declared(guard.condition)
+        if described := inputs_at(self._binder, point):
+            elsewhere = (
+                "" if failing.site.path == requirement.site.path else f" (in {failing.site.path})"
+            )
+            notes.append(f"fails first at {described}{elsewhere}")
+        headline = (
+            "the graph fails on every input"
+            if always
+            else "the program accepts inputs on which it fails"
+        )
+        return requirement.site.finding(
+            advice.code or "missing-guard",
+            "error",
+            advice.message or headline,
+            notes=tuple(notes),
+            help=advice.help or remedy(guard.condition, self._binder),
+            counterexample=self._ordered(point),
+            related=advice.related,
+        )
+
+    def _declared(self, condition: Bool) -> list[str]:
+        facts = Facts([*self._binder.domain, *self._declaration.conditions])
+        words = []
+        for name in sorted(name for name in symbols_of(condition) if name in self._binder.symbols)[
+            :4
+        ]:
+            low, high = facts.bounds(symbol(name))
+            if high != inf:
+                words.append(f"{name} is from {low} to {high}")
+            elif (
+                holds(condition, {name: low})
+                if len(symbols_of(condition)) == 1 and low != -inf
+                else False
+            ):
+                words.append(f"{name} has no maximum")
+            else:
+                words.append(f"{name} is any number" if low == -inf else f"{name} is {low} or more")
+        notes = [f"declared: {', '.join(words)}"] if words else []
+        if unread := self._declaration.unread:
+            notes.append(
+                f"{len(unread)} of PyTorch's guards could not be read, such as {unread[0]}"
+            )
+        return notes
+
+    def undecided(self, guard: Guard) -> Finding:
+        return guard.site.finding(
+            "undecided",
+            "warning",
+            "the solver could not decide whether every declared input meets a guard",
+            notes=(f"the guard is {text(guard.condition)}",),
+            help="narrow the inputs with --assume, such as a maximum for each size",
+        )
+
+    def _running(self) -> list[Bool]:
+        guards = [guard.condition for guard in self._derived.guards]
+        return [
+            *self._binder.domain,
+            *[g for g in guards if g is not False],
+            *self._derived.definitions,
+        ]
+
+    def live_doubts(self, doubts: Sequence[Doubt]) -> list[Doubt]:
+        """The doubts that bear on some input for which the graph runs."""
+        running = self._running() if doubts else []
+        return [
+            doubt
+            for doubt in doubts
+            if doubt.when is True
+            or self._prover.solve(
+                [*related(running, symbols_of(doubt.when)), doubt.when]
+            ).satisfiable
+            is not False
+        ]
+
+    @staticmethod
+    def inexact(doubts: Sequence[Doubt], trusted: bool) -> list[Finding]:
+        by_reason: dict[str, list[Doubt]] = {}
+        for doubt in doubts:
+            by_reason.setdefault(doubt.reason, []).append(doubt)
+        findings = []
+        for reason, (first, *others) in by_reason.items():
+            notes = (reason, f"the same goes for {len(others)} more nodes")[: 1 + bool(others)]
+            fix = "register a rule with shapeproof.rule" if first.fallback_op else ""
+            if first.trustable and not trusted:
+                fix += ", or accept PyTorch's fake kernel with --trust-fallback"
+            findings.append(
+                first.site.finding(
+                    "inexact",
+                    "note" if trusted and first.trustable else "warning",
+                    "the guards may be incomplete",
+                    notes=notes,
+                    help=fix.removeprefix(", or "),
+                )
+            )
+        return findings
+
+    def concerns(self, concerns: Sequence[Concern]) -> list[Finding]:
+        """One finding for each cause that a declared input can really meet."""
+        if not concerns:
+            return []
+        running = [*self._running(), *self._declaration.bounds]
+        facts = Facts(running)
+        findings: dict[Any, Finding] = {}
+        checks: dict[str, int] = {}
+        seen = set()
+        for concern in concerns:
+            when = facts.simplify(concern.when)
+            cause = (
+                concern.code,
+                concern.site.path if when is True or concern.unreachable else when,
+            )
+            if cause in seen or (when is False and not concern.unreachable):
+                continue
+            seen.add(cause)
+            checks[concern.code] = checks.get(concern.code, 0) + 1
+            if checks[concern.code] > _MAX_CHECKS_PER_CODE and concern.severity != "error":
+                continue
+            finding = self._concern(concern, running)
+            if finding is not None:
+                findings.setdefault(
+                    (finding.code, finding.message, finding.frame or finding.node), finding
+                )
+        return list(findings.values())
+
+    def _concern(self, concern: Concern, running: list[Bool]) -> Finding | None:
+        conditions = [*running, *self._declaration.conditions, concern.when]
+        answer = self._prover.solve(conditions, smallest=True)
+        point = answer.model
+        if answer.satisfiable is (concern.unreachable or False):
+            return None
+        if answer.satisfiable is None and (concern.unreachable or concern.severity != "error"):
+            return None
+        notes = list(concern.notes)
+        if point is not None:
+            for name, value in concern.shown:
+                if symbols_of(value) <= point.keys():
+                    notes = [
+                        note.replace(f"{{{name}}}", str(evaluate(value, point))) for note in notes
+                    ]
+            if described := inputs_at(self._binder, point):
+                notes.append(f"first at {described}")
+        return concern.site.finding(
+            concern.code,
+            concern.severity,
+            concern.message,
+            notes=tuple(notes),
+            help=concern.help,
+            related=concern.related,
+            counterexample=None if point is None else self._ordered(point),
+        )

@@ -1,0 +1,64 @@
+"""Whether every declared input meets the guards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..errors import SpecError
+from ..solvers import Bool, conjuncts, not_, text
+from ..solvers.facts import Facts
+from ..solvers.prover import Prover, independent_groups
+from .declaration import Declaration
+from .guards import Guard
+
+MAX_VIOLATIONS = 20
+
+
+class Violation(NamedTuple):
+    guard: Guard
+    point: dict[str, Any]  # A declared input that meets the earlier guards and breaks this one.
+
+
+def require_consistent(conditions: Sequence[Bool], what: str, prover: Prover) -> bool:
+    """Raise if nothing meets the conditions. False if that is undecided."""
+    satisfiable = prover.solve(conditions).satisfiable
+    if satisfiable is False:
+        core = [part for condition in conditions for part in conjuncts(condition)]
+        core = next(g for g in independent_groups(core) if prover.solve(g).satisfiable is False)
+        for condition in list(core) if len(core) < 60 else ():
+            rest = [other for other in core if other is not condition]
+            if prover.solve(rest).satisfiable is False:
+                core = rest
+        listed = " and ".join(f"`{text(condition)}`" for condition in core[:8])
+        cause = "one of them is never true" if core == [False] else f"no sizes meet {listed}"
+        raise SpecError(f"{what} contradict each other: {cause}")
+    return satisfiable is True
+
+
+def judge(
+    guards: Sequence[Guard], domain: Sequence[Bool], declaration: Declaration, prover: Prover
+) -> tuple[list[Violation], list[Guard]]:
+    """The guards that a declared input breaks, and those that could not be decided."""
+    pending = list(guards)
+    if pending:
+        facts = Facts([*domain, *declaration.bounds])
+        pending = [guard for guard in pending if not facts.decide(guard.condition)]
+    if pending:
+        declared = [*domain, *declaration.conditions]
+        facts = Facts(declared)
+        pending = [guard for guard in pending if not facts.decide(guard.condition)]
+    violations: list[Violation] = []
+    undecided: list[Guard] = []
+    earlier: list[Bool] = []
+    for guard in pending:
+        if len(violations) >= MAX_VIOLATIONS:
+            break
+        answer = prover.solve([*declared, *earlier, not_(guard.condition)], smallest=True)
+        if answer.satisfiable is None:
+            undecided.append(guard)
+        elif answer.model is not None:
+            violations.append(Violation(guard, answer.model))
+        if answer.satisfiable is not False:
+            earlier.append(guard.condition)
+    return violations, undecided

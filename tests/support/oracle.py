@@ -1,0 +1,91 @@
+"""Eager PyTorch as the judge of an analysis."""
+
+import inspect
+import itertools
+import random
+
+import torch
+
+from shapeproof.analyzer.analysis import analyze
+from shapeproof.analyzer.compare import differences, learn
+from shapeproof.analyzer.examples import example_inputs
+from shapeproof.analyzer.interpreter import NodeError, run_graph
+from shapeproof.solvers import holds, text
+
+aten = torch.ops.aten
+
+
+def trace(function):
+    """The graph of a function that calls `torch.ops.aten` overloads, or anything else traceable."""
+    return torch.fx.symbolic_trace(function)
+
+
+def analyze_function(function, *specs, assume=(), allow_empty=True):
+    names = list(inspect.signature(function).parameters)
+    return analyze(trace(function), dict(zip(names, specs)), assume, allow_empty)
+
+
+def grid(analysis, sizes, limit=400, **ranges):
+    """Points of the domain: all of them, or a seeded sample if there are more than `limit`."""
+    names = list(analysis.binder.symbols)
+    axes = [list(ranges.get(name, sizes)) for name in names]
+    count = 1
+    for axis in axes:
+        count *= len(axis)
+    if count <= limit:
+        values = itertools.product(*axes)
+    else:
+        rng = random.Random(0)
+        values = ([rng.choice(axis) for axis in axes] for _ in range(limit))
+    points = (dict(zip(names, point)) for point in values)
+    return [p for p in points if all(holds(c, p) for c in analysis.binder.domain)]
+
+
+def disagreements(analysis, point, inputs=None, every_stride=False):
+    """How the analysis differs from a real run at one point, node by node."""
+    graph = analysis.program.graph
+    inputs = example_inputs(analysis.binder, point) if inputs is None else inputs
+    by_label = {item.label or item.name: real for item, real in zip(graph.inputs, inputs)}
+    accepted = all(holds(guard.condition, point) for guard in analysis.guards)
+    learned, found = dict(point), []
+
+    def observe(path, node, real):
+        if accepted and "/" not in path:
+            value = analysis.walk.values[path]
+            learn(value, real, learned)
+            problems = differences(value, real, learned, by_label, every_stride)
+            found.extend(f"{path} ({node.op}): {problem}" for problem in problems)
+
+    try:
+        with torch.no_grad():
+            run_graph(graph, inputs, observe)
+    except NodeError as error:
+        excused = any(c.site.path == error.path for c in analysis.data_conditions)
+        return [*found, f"accepted, but {error}"] if accepted and not excused else found
+    return found if accepted else ["rejected, but it runs"]
+
+
+def assert_agrees(analysis, points, exact=True, every_stride=False):
+    assert points, "no point of the grid is in the domain"
+    assert analysis.exact == exact, [doubt.reason for doubt in analysis.doubts]
+    guards = [text(guard.condition) for guard in analysis.guards]
+    for point in points:
+        problems = disagreements(analysis, point, every_stride=every_stride)
+        assert not problems, f"at {point}, with guards {guards}: {problems}"
+
+
+def assert_matches_eager(
+    function, *specs, sizes=range(4), assume=(), exact=True, every_stride=False, limit=400, **ranges
+):
+    """Analyse a function with one spec for each argument, and compare with eager over a grid.
+
+    Keyword arguments give single symbols their own values, as in `h=range(40)`. A real failure at a
+    node with a data condition is excused. Returns the analysis.
+    """
+    analysis = analyze_function(function, *specs, assume=assume)
+    assert_agrees(analysis, grid(analysis, sizes, limit, **ranges), exact, every_stride)
+    return analysis
+
+
+def guard_texts(analysis):
+    return sorted(text(guard.condition) for guard in analysis.guards)
