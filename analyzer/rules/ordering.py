@@ -11,7 +11,7 @@ from ..context import Context
 from ..dtypes import INT64
 from ..elementwise import new_like
 from ..registry import rule
-from ..values import Dense
+from ..values import Dense, new_dense, ordered_strides
 from .operands import common_device, dtypes_in
 from .reductions import (
     ORDERED_NUMBERS,
@@ -119,7 +119,11 @@ def quantile(
         ctx.fail("q has {} dims, and can have at most 1", q.ndim)
     _require_like(ctx, x, q, "q")
     ctx.require_data(f"0 <= {ctx.name_of(q)}[...] <= 1", not_(q.is_empty))
-    return x.new((*q.sizes, *sizes))
+    if q.ndim == 0:
+        return x.new(sizes)
+    sizes = (*q.sizes, *sizes)
+    strides = ordered_strides(sizes, (*range(1, len(sizes)), 0))
+    return new_dense(sizes, x.dtype, x.device, strides)
 
 
 def _require_range(ctx: Context, x: Dense, low: float, high: float, given: bool) -> None:

@@ -21,6 +21,7 @@ SUMMABLE = dtypes_in("bihgfc")
 REAL_FLOATS = dtypes_in("hgf")
 FLOATS = dtypes_in("hgfc")
 _ALL_FLOATS = dtypes_in("hgfkc")
+_MAX_DIMS = 64
 
 
 def require_kernel(ctx: Context, x: Dense, dtype: DType, supported: frozenset[DType]) -> None:
@@ -44,6 +45,8 @@ def _names_no_dim(dim: Dims) -> bool:
 
 def reduced_dims(ctx: Context, x: Dense, dim: Dims) -> Sequence[int]:
     """The dims that a reduction removes. Naming none means all."""
+    if x.ndim > _MAX_DIMS:
+        ctx.fail("the tensor has {} dims, and can have at most {}", x.ndim, _MAX_DIMS)
     if dim is None or _names_no_dim(dim):
         return range(x.ndim)
     dims = ctx.dims(dim, x.ndim)
@@ -111,7 +114,7 @@ def nanmean(
 @rule("sum_to_size")
 def sum_to_size(ctx: Context, x: Dense, size: Sequence[Size]) -> Dense:
     require_broadcasts_to(ctx, size, x.sizes, "the result")
-    if len(size) == x.ndim and ctx.branch(all_of(*map(eq, size, x.sizes))):
+    if len(size) == x.ndim > 0 and ctx.branch(all_of(*map(eq, size, x.sizes))):
         return x
     require_kernel(ctx, x, accumulator(x, None), SUMMABLE)
     return x.new(size, accumulator(x, None))

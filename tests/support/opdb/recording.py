@@ -1,0 +1,191 @@
+"""Runs `op_db` samples eagerly and records the ATen calls that export would leave."""
+
+import contextlib
+import os
+import pickle
+import random
+import signal
+import warnings
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+from .perturbing import perturbations
+from .records import Call, Freezer, Sample
+
+CACHE = Path(__file__).parents[3] / "build" / "conformance" / torch.__version__
+LAYOUTS = ("plain", "noncontiguous", "reversed", "channels-last")
+VARIANTS = (*LAYOUTS, "inplace", "out", "errors", "perturbed")
+_PERTURBED_SAMPLES = 16
+_SECONDS_AN_ENTRY = 60
+
+
+def run_call(op, args, kwargs):
+    """The record of a call, and its result or exception."""
+    freeze = Freezer()
+    given = freeze(args), tuple([(name, freeze(value)) for name, value in kwargs.items()])
+    try:
+        result = op(*args, **kwargs)
+    except Exception as error:
+        return Call(str(op), *given, None, _message(error)), error
+    return Call(str(op), *given, freeze(result)), result
+
+
+def _message(error):
+    return f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(self, before=None):
+        super().__init__()
+        self.calls, self._before = [], before
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if self._before:
+            self._before(func, args, kwargs or {})
+        call, result = run_call(func, args, kwargs or {})
+        self.calls.append(call)
+        if call.error:
+            raise result
+        return result
+
+
+def _record(function, args, kwargs, before=None):
+    # Without autograd, a mode sees composite operators whole.
+    with torch.inference_mode(), _Recorder(before) as recorder:
+        try:
+            function(*args, **kwargs)
+        except Exception as error:
+            return Sample(tuple(recorder.calls), _message(error))
+    return Sample(tuple(recorder.calls))
+
+
+def _relaid(tensor, variant):
+    if tensor.layout is not torch.strided or tensor.ndim < 2:
+        return tensor
+    dims = range(tensor.ndim)
+    order = [*reversed(dims)] if variant == "reversed" else [0, *dims[2:], 1]
+    return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype).copy_(tensor)
+
+
+def _arguments(sample):
+    return (sample.input, *sample.args), sample.kwargs
+
+
+def _with_out(entry, args, kwargs):
+    out = tree_map_only(torch.Tensor, lambda tensor: tensor.new_empty(0), entry(*args, **kwargs))
+    return _record(entry, args, {**kwargs, "out": tuple(out) if isinstance(out, tuple) else out})
+
+
+def _record_variant(entry, sample, variant):
+    args, kwargs = _arguments(sample.noncontiguous() if variant == "noncontiguous" else sample)
+    if variant in ("reversed", "channels-last"):
+        args, kwargs = tree_map_only(torch.Tensor, lambda x: _relaid(x, variant), (args, kwargs))
+    if variant == "inplace":
+        return _record(entry.inplace_variant, (args[0].clone(), *args[1:]), kwargs)
+    return _with_out(entry, args, kwargs) if variant == "out" else _record(entry, args, kwargs)
+
+
+def _perturbed(entry, samples, emit, skipped):
+    """Each call again with one argument changed, which probes the edge of what it accepts."""
+    chance = random.Random(entry.name)
+    count = 0
+
+    def probe(op, args, kwargs):
+        nonlocal count
+        for changed in perturbations(args, kwargs, chance):
+            count += 1
+            if count > skipped:
+                emit(count)
+                call, _ = run_call(op, *changed)
+                emit(Sample((call,), call.error))
+
+    for sample in chance.sample(samples, min(len(samples), _PERTURBED_SAMPLES)):
+        _record(entry, *_arguments(sample), before=probe)
+
+
+def _record_entry(entry, variant, dtype, emit, skipped):
+    if variant == "errors":
+        for case in entry.error_inputs("cpu") if entry.error_inputs_func else ():
+            emit(_record(entry, *_arguments(case.sample_input)))
+        return
+    absent = {"inplace": entry.inplace_variant is None, "out": not entry.supports_out}
+    if absent.get(variant) or not entry.supports_dtype(dtype, "cpu"):
+        return
+    samples = list(entry.sample_inputs("cpu", dtype))
+    if variant == "perturbed":
+        return _perturbed(entry, samples, emit, skipped)
+    for sample in samples:
+        # Some samples have no such variant: a sparse input has no other layout.
+        with contextlib.suppress(Exception):
+            emit(_record_variant(entry, sample, variant))
+
+
+def _in_child(work):
+    """What `work(emit)` emits in a process of its own, and whether it lived to the end."""
+    reading, writing = os.pipe()
+    child = os.fork()
+    if child == 0:
+        status = 1
+        try:
+            signal.alarm(_SECONDS_AN_ENTRY)
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            with open(writing, "wb", buffering=0) as pipe:
+                work(lambda item: pipe.write(pickle.dumps(item)))
+            status = 0
+        finally:
+            os._exit(status)
+    os.close(writing)
+    items = []
+    with open(reading, "rb") as pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            items.append(pickle.load(pipe))
+    return items, os.waitpid(child, 0)[1] == 0
+
+
+def record(name, variant, dtype="float32"):
+    """The samples of one entry. Perturbed calls can crash a kernel, so a child runs those."""
+    entry, kind = _entries()[name], getattr(torch, dtype)
+    samples, skipped = [], 0
+    with warnings.catch_warnings(), torch.random.fork_rng():
+        warnings.simplefilter("ignore")
+        torch.manual_seed(0)
+        if variant != "perturbed":
+            _record_entry(entry, variant, kind, samples.append, 0)
+            return samples
+        while True:
+            items, finished = _in_child(
+                lambda emit, done=skipped: _record_entry(entry, variant, kind, emit, done)
+            )
+            samples += [item for item in items if isinstance(item, Sample)]
+            reached = max([item for item in items if isinstance(item, int)], default=0)
+            if finished or reached <= skipped:
+                return samples
+            skipped = reached
+
+
+@cache
+def _entries():
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    return {entry.full_name: entry for entry in op_db}
+
+
+def entry_names():
+    return list(_entries())
+
+
+def kept(key, make):
+    """`make()`, kept under build/ so that a second run need not even import `op_db`."""
+    path = CACHE / f"{key}.pickle"
+    if path.exists():
+        return pickle.loads(path.read_bytes())
+    value = make()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{os.getpid()}")
+    draft.write_bytes(pickle.dumps(value))
+    draft.replace(path)
+    return value

@@ -1,0 +1,111 @@
+"""What eager did in one call, as plain data that can be kept on disk."""
+
+from typing import Any, NamedTuple
+
+import torch
+
+from shapeproof.analyzer.readers.live_values import from_torch
+from shapeproof.errors import Error
+
+
+class Tensor(NamedTuple):
+    """A tensor without its contents. Equal numbers mean the same storage or object in one call."""
+
+    dtype: str
+    device: str
+    sizes: tuple
+    strides: tuple
+    offset: int
+    capacity: int
+    storage: int
+    identity: int
+
+    def __repr__(self):
+        offset = f"+{self.offset}" if self.offset else ""
+        device = "" if self.device == "cpu" else f"@{self.device}"
+        return f"{self.dtype}{list(self.sizes)}@{self.strides}{offset}{device}#{self.storage}"
+
+
+class Foreign(NamedTuple):
+    """Something that the graph form has no value for, such as a sparse tensor."""
+
+    what: str
+
+
+class Scalar(NamedTuple):
+    """Keeps 1, 1.0 and True apart when equal calls are merged."""
+
+    text: str
+    value: Any
+
+    def __repr__(self):
+        return self.text
+
+
+class Call(NamedTuple):
+    op: str
+    args: tuple
+    kwargs: tuple  # Pairs.
+    result: Any
+    error: str = ""
+
+    def __repr__(self):
+        shown = [*map(repr, self.args), *[f"{name}={value!r}" for name, value in self.kwargs]]
+        return f"{self.op}({', '.join(shown)})"
+
+
+class Sample(NamedTuple):
+    calls: tuple
+    error: str = ""
+
+
+class Freezer:
+    """Describes the arguments and then the result of one call."""
+
+    def __init__(self):
+        self._storages, self._objects, self._alive = {}, {}, []
+
+    def __call__(self, value):
+        if isinstance(value, list | tuple):
+            return tuple(map(self, value))
+        if isinstance(value, torch.Tensor):
+            return self._tensor(value)
+        if isinstance(value, bool | float | complex):
+            return Scalar(repr(value), value)
+        if value is None or isinstance(value, int | str):
+            return value
+        try:
+            plain = from_torch(value)
+        except Error:
+            return Foreign(str(value))
+        return Foreign(type(value).__name__) if plain is value else plain
+
+    def _tensor(self, tensor):
+        if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
+            return Foreign("a sparse, nested or quantized tensor")
+        storage = tensor.untyped_storage()
+        self._alive += [tensor, storage]
+        return Tensor(
+            str(tensor.dtype).removeprefix("torch."),
+            str(tensor.device),
+            tuple(tensor.shape),
+            tensor.stride(),
+            tensor.storage_offset(),
+            storage.nbytes(),
+            self._storages.setdefault(storage._cdata, len(self._storages)),
+            self._objects.setdefault(tensor._cdata, len(self._objects)),
+        )
+
+
+def leaves(value):
+    if type(value) is tuple:
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def mapped(function, value):
+    if type(value) is tuple:
+        return tuple([mapped(function, item) for item in value])
+    return value.value if type(value) is Scalar else function(value)
