@@ -1,0 +1,5 @@
+"""Why PyTorch recompiled, or refused to export. Nothing here imports torch.
+
+The readers (`reader` and the parsers it calls) and the live watcher both fill one `Evidence`;
+`diagnosis` turns that into a report.
+"""
