@@ -1,0 +1,1 @@
+"""Rules for the layers of neural networks, and for their backward operators."""

@@ -1,0 +1,115 @@
+"""Checks and results that many layers share."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import TypeAlias
+
+from ....solvers import Bool, Size, all_of, ge
+from ...context import Context
+from ...dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
+from ...layout import CONTIGUOUS, new_in_format, suggest_memory_format
+from ...values import Dense, Sizes, new_dense
+from ..operands import common_device, dtypes_in
+
+Ints: TypeAlias = Sequence[Size] | Size  # An `int[n]` argument.
+
+FLOATS = dtypes_in("hgf")
+HALVES = (FLOAT16, BFLOAT16)
+
+
+def listed(values: Ints) -> Sizes:
+    return tuple(values) if isinstance(values, tuple | list) else (values,)  # type: ignore[return-value]
+
+
+def per_dim(ctx: Context, values: Ints, count: int, what: str, shared: bool = True) -> Sizes:
+    """One value for each of `count` dims. If `shared`, a list of one stands for all."""
+    items = listed(values)
+    if len(items) == 1 and (shared or not isinstance(values, tuple | list)):
+        return items * count
+    if len(items) != count:
+        ctx.fail("{} is {}, and must have {} values", what, items, count)
+    return items
+
+
+def require_at_least(ctx: Context, values: Sizes, least: int, what: str) -> None:
+    enough = all_of(*[ge(value, least) for value in values])
+    ctx.require(enough, "{} is {}, and no value can be below {}", what, values, least)
+
+
+def require_rank(ctx: Context, x: Dense, ranks: Collection[int], what: str = "the input") -> None:
+    if x.ndim not in ranks:
+        ctx.fail("{} has {} dims, and must have {}", what, x.ndim, " or ".join(map(str, ranks)))
+
+
+def require_min_rank(ctx: Context, x: Dense, least: int, what: str = "the input") -> None:
+    if x.ndim < least:
+        ctx.fail("{} has {} dims, and must have at least {}", what, x.ndim, least)
+
+
+def require_shape(ctx: Context, x: Dense, sizes: Sequence[Size], what: str) -> None:
+    if x.sizes != sizes:
+        ctx.require_sizes(x.sizes, sizes, what)
+
+
+def require_kernel(
+    ctx: Context, x: Dense, dtypes: Collection[DType] = FLOATS, unless: Bool = False
+) -> None:
+    """Require a dtype that the kernel is built for, `unless` the call returns before it runs."""
+    if x.dtype not in dtypes:
+        ctx.require(unless, "it has no kernel for {}", x.dtype.name)
+
+
+def require_dtype(ctx: Context, x: Dense, dtype: DType, what: str) -> None:
+    if x.dtype is not dtype:
+        ctx.fail("{} is {}, and must be {}", what, x.dtype.name, dtype.name)
+
+
+def require_one_device(ctx: Context, *tensors: Dense | None) -> None:
+    common_device(ctx, tensors, cpu_scalars=False)
+
+
+def require_alike(ctx: Context, first: Dense, *others: Dense | None) -> None:
+    """Require one dtype and one device, for kernels that do not promote."""
+    for other in others:
+        if other is None:
+            continue
+        if other.device != first.device:
+            require_one_device(ctx, first, other)
+        if other.dtype is not first.dtype:
+            ctx.fail("one operand is {} and another {}", first.dtype.name, other.dtype.name)
+
+
+def accumulated(dtype: DType) -> DType:
+    """The dtype in which kernels keep sums and statistics."""
+    return FLOAT32 if dtype in HALVES else dtype
+
+
+def is_cuda(x: Dense) -> bool:
+    return x.device.startswith("cuda")
+
+
+def either_format(ctx: Context, memory_format: str, why: str) -> str:
+    """This format or the contiguous one, where the graph does not say which kernel runs."""
+    if memory_format == CONTIGUOUS or ctx.choose(why, (True, True)):
+        return CONTIGUOUS
+    return memory_format
+
+
+def format_of(ctx: Context, x: Dense, on_cuda: bool = True) -> str:
+    """The format of a result that follows `x` on the CPU, and also `on_cuda` if so stated."""
+    memory_format = suggest_memory_format(ctx, x)
+    if x.device == "cpu" or (on_cuda and is_cuda(x)):
+        return memory_format
+    return either_format(ctx, memory_format, "the device's kernel")
+
+
+def new_following(ctx: Context, x: Dense, sizes: Sequence[Size], on_cuda: bool = True) -> Dense:
+    """A fresh tensor that is channels-last if `x` is."""
+    return new_in_format(ctx, sizes, x.dtype, x.device, format_of(ctx, x, on_cuda))
+
+
+def twin(x: Dense, dtype: DType) -> Dense:
+    """A second fresh result with the sizes and strides of the fresh result `x`."""
+    layout = x.form.layouts[0]
+    return new_dense(x.sizes, dtype, x.device, layout.strides, layout.open_when)

@@ -1,0 +1,328 @@
+"""Convolutions, plain and transposed, and their backward operator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from ....solvers import Bool, Size, all_of, any_of, eq, ge, gt, lt, ne, not_, product
+from ...context import Context, UnsupportedError
+from ...dtypes import FLOAT32, FLOAT64, real_of
+from ...layout import CHANNELS_LAST, CONTIGUOUS, new_in_format, suggest_memory_format
+from ...registry import rule
+from ...values import Dense, Sizes, is_empty
+from ..operands import dtypes_in
+from ..views import squeeze, unsqueeze
+from .checks import (
+    HALVES,
+    Ints,
+    either_format,
+    is_cuda,
+    per_dim,
+    require_alike,
+    require_at_least,
+    require_kernel,
+    require_min_rank,
+    require_rank,
+    require_shape,
+)
+
+_DTYPES = dtypes_in("ihgf")
+
+
+class _Geometry(NamedTuple):
+    stride: Sizes
+    padding: Sizes
+    dilation: Sizes
+    transposed: bool
+    output_padding: Sizes
+    groups: Size
+
+
+def _geometry(
+    ctx: Context,
+    weight: Dense,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    transposed: bool,
+    output_padding: Ints,
+    groups: Size,
+) -> _Geometry:
+    require_min_rank(ctx, weight, 3, "the weight")
+    ctx.require(gt(groups, 0), "groups is {}, and must be positive", groups)
+
+    def checked(values: Ints, least: int, what: str) -> Sizes:
+        spread = per_dim(ctx, values, weight.ndim - 2, what)
+        require_at_least(ctx, spread, least, what)
+        return spread
+
+    return _Geometry(
+        checked(stride, 1, "the stride"),
+        checked(padding, 0, "the padding"),
+        checked(dilation, 1, "the dilation"),
+        transposed,
+        checked(output_padding, 0, "the output padding"),
+        groups,
+    )
+
+
+def _output_channels(ctx: Context, x: Dense, weight: Dense, how: _Geometry) -> Size:
+    filters, groups = weight.sizes[0], how.groups
+    ctx.require(
+        all_of(ge(filters, groups), eq(filters % groups, 0)),
+        "the weight's first size is {}, and must be a positive multiple of {} groups",
+        filters,
+        groups,
+    )
+    across = weight.sizes[1] * groups
+    wanted, made = (filters, across) if how.transposed else (across, filters)
+    reason = "the input has {} channels, and the weight expects {}"
+    ctx.require_equal(x.sizes[1], wanted, reason, x.sizes[1], wanted)
+    return made
+
+
+def _slid_sizes(ctx: Context, x: Dense, weight: Dense, how: _Geometry) -> list[Size]:
+    sizes = []
+    for size, kernel, stride, padding, dilation in zip(x.sizes[2:], weight.sizes[2:], *how[:3]):
+        padded, span = size + 2 * padding, dilation * (kernel - 1) + 1
+        reason = "the padded input has size {}, and the kernel spans {}"
+        ctx.require(ge(padded, span), reason, padded, span)
+        sizes.append((padded - span) // stride + 1)
+    return sizes
+
+
+def _spread_sizes(ctx: Context, x: Dense, weight: Dense, how: _Geometry, idle: Bool) -> list[Size]:
+    sizes = []
+    for size, kernel, stride, padding, dilation, extra in zip(
+        x.sizes[2:], weight.sizes[2:], *how[:3], how.output_padding
+    ):
+        ctx.require(
+            any_of(idle, lt(extra, stride), lt(extra, dilation)),
+            "the output padding {} must be below the stride or the dilation",
+            extra,
+        )
+        made = (size - 1) * stride - 2 * padding + dilation * (kernel - 1) + extra + 1
+        ctx.require(ge(made, ctx.ite(idle, 0, 1)), "the output would have size {}", made)
+        sizes.append(made)
+    return sizes
+
+
+def _output_sizes(ctx: Context, x: Dense, weight: Dense, how: _Geometry) -> Sizes:
+    require_rank(ctx, x, (weight.ndim,))
+    channels = _output_channels(ctx, x, weight, how)
+    idle = ctx.facts.simplify(is_empty(x.sizes[:2]))  # No kernel runs.
+    if how.transposed:
+        spatial = _spread_sizes(ctx, x, weight, how, idle)
+    else:
+        spatial = _slid_sizes(ctx, x, weight, how)
+    ctx.require(
+        any_of(idle, not_(is_empty(x.sizes[2:]))),
+        "the input has sizes {}, and only its batch or channels can be 0",
+        x.sizes,
+    )
+    ctx.require(any_of(idle, not_(weight.is_empty)), "the weight cannot be empty")
+    if x.ndim > 5:
+        ctx.require(idle, "it has no kernel for more than 3 spatial dims")
+    require_kernel(ctx, x, _DTYPES, unless=idle)
+    return (x.sizes[0], ctx.ite(eq(x.sizes[1], 0), 0, channels), *spatial)
+
+
+def _uses_onednn(ctx: Context, x: Dense, weight: Dense, how: _Geometry) -> bool:
+    """Whether the CPU picks oneDNN, which also depends on the processor and its threads."""
+    wide_padding = any_of(*map(ge, how.output_padding, how.stride))
+    if x.dtype is not FLOAT32 and x.dtype not in HALVES:
+        return False
+    if how.transposed and ctx.branch(wide_padding):
+        return False
+    if x.dtype is FLOAT32:
+        batch, kernel = x.sizes[0], weight.sizes[-2:]
+        large = all_of(*[gt(size, 3) for size in kernel])
+        many = gt(product(x.sizes[:4]), 20480)
+        if not ctx.branch(any_of(gt(how.groups, 1), large, gt(batch, 1), many)):
+            return False
+        if ctx.branch(
+            any_of(ge(batch, 16), *[ne(n, 1) for n in how.stride + how.dilation + kernel])
+        ):
+            return True
+    return ctx.choose("oneDNN", (True, True)) == 0
+
+
+def _memory_format(ctx: Context, x: Dense, weight: Dense, how: _Geometry) -> str:
+    if x.ndim == 3:
+        # It runs in 2-D, on a contiguous copy of the input.
+        memory_format = suggest_memory_format(ctx, unsqueeze(ctx, weight, 2))
+    else:
+        memory_format = suggest_memory_format(ctx, weight)
+        if memory_format == CONTIGUOUS:
+            memory_format = suggest_memory_format(ctx, x)
+    if memory_format == CONTIGUOUS or (is_cuda(x) and x.dtype is not FLOAT64):
+        return memory_format
+    if x.device != "cpu":
+        return either_format(ctx, memory_format, "the device's kernel")
+    if memory_format == CHANNELS_LAST or _uses_onednn(ctx, x, weight, how):
+        return memory_format
+    return CONTIGUOUS
+
+
+def _new(ctx: Context, x: Dense, sizes: Sizes, memory_format: str) -> Dense:
+    if len(sizes) == 3 and memory_format != CONTIGUOUS:
+        return squeeze(ctx, _new(ctx, x, (*sizes[:2], 1, sizes[2]), memory_format), 2)
+    return new_in_format(ctx, sizes, x.dtype, x.device, memory_format)
+
+
+def _convolve(ctx: Context, x: Dense, weight: Dense, bias: Dense | None, how: _Geometry) -> Dense:
+    sizes = _output_sizes(ctx, x, weight, how)
+    if bias is not None:
+        channels = weight.sizes[1] * how.groups if how.transposed else weight.sizes[0]
+        require_shape(ctx, bias, (channels,), "the bias")
+    mixed = any(other is not None and other.dtype is not x.dtype for other in (weight, bias))
+    if mixed and ctx.branch(x.is_empty):
+        raise UnsupportedError("an empty input promotes its dtype with the weight's")
+    require_alike(ctx, x, weight, bias)
+    return _new(ctx, x, sizes, _memory_format(ctx, x, weight, how))
+
+
+@rule("convolution", "_convolution")
+def convolution(
+    ctx: Context,
+    x: Dense,
+    weight: Dense,
+    bias: Dense | None,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    transposed: bool,
+    output_padding: Ints,
+    groups: Size,
+    *flags: bool,
+) -> Dense:
+    how = _geometry(ctx, weight, stride, padding, dilation, transposed, output_padding, groups)
+    return _convolve(ctx, x, weight, bias, how)
+
+
+def _layer(
+    ctx: Context, rank: int, x: Dense, weight: Dense, bias: Dense | None, how: _Geometry
+) -> Dense:
+    """`conv2d` and its kin, which also take complex inputs and inputs without a batch."""
+    require_rank(ctx, x, (rank + 1, rank + 2))
+    if x.ndim == rank + 1:
+        return squeeze(ctx, _layer(ctx, rank, unsqueeze(ctx, x, 0), weight, bias, how), 0)
+    if not x.dtype.is_complex:
+        return _convolve(ctx, x, weight, bias, how)
+    require_alike(ctx, x, weight, bias)
+    parts = [None if t is None else t.new(t.sizes, real_of(t.dtype)) for t in (x, weight, bias)]
+    sizes = _convolve(ctx, *parts, how).sizes  # type: ignore[arg-type, call-arg]
+    return _new(ctx, x, sizes, either_format(ctx, _memory_format(ctx, x, weight, how), "parts"))
+
+
+def _named_padding(
+    ctx: Context, x: Dense, weight: Dense, padding: str, how: _Geometry
+) -> tuple[Dense, _Geometry]:
+    """The input and geometry for `valid` or `same`. Padding that is uneven is added first."""
+    if padding == "valid":
+        return x, how
+    if padding != "same":
+        ctx.fail("the padding is '{}', and must be 'valid' or 'same'", padding)
+    ctx.require(all_of(*[eq(n, 1) for n in how.stride]), "padding='same' needs strides of 1")
+    totals = [dilation * (size - 1) for size, dilation in zip(weight.sizes[2:], how.dilation)]
+    halves = tuple([amount // 2 for amount in totals])
+    require_at_least(ctx, halves, 0, "the padding")
+    if ctx.branch(any_of(*[ne(amount % 2, 0) for amount in totals])):
+        pad = tuple([side for amount in reversed(totals) for side in (0, amount % 2)])
+        x = ctx.call("constant_pad_nd", x, pad)
+    return x, how._replace(padding=halves)
+
+
+def conv(
+    rank: int,
+    ctx: Context,
+    x: Dense,
+    weight: Dense,
+    bias: Dense | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: Size = 1,
+) -> Dense:
+    if not isinstance(padding, str):
+        how = _geometry(ctx, weight, stride, padding, dilation, False, 0, groups)
+        return _layer(ctx, rank, x, weight, bias, how)
+    if x.ndim == rank + 1:
+        batched = unsqueeze(ctx, x, 0)
+        return squeeze(
+            ctx, conv(rank, ctx, batched, weight, bias, stride, padding, dilation, groups), 0
+        )
+    how = _geometry(ctx, weight, stride, 0, dilation, False, 0, groups)
+    x, how = _named_padding(ctx, x, weight, padding, how)
+    return _layer(ctx, rank, x, weight, bias, how)
+
+
+def conv_transpose(
+    rank: int,
+    ctx: Context,
+    x: Dense,
+    weight: Dense,
+    bias: Dense | None = None,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    output_padding: Ints = 0,
+    groups: Size = 1,
+    dilation: Ints = 1,
+) -> Dense:
+    how = _geometry(ctx, weight, stride, padding, dilation, True, output_padding, groups)
+    return _layer(ctx, rank, x, weight, bias, how)
+
+
+for _rank in (1, 2, 3):
+    rule(f"conv{_rank}d")(partial(conv, _rank))
+    rule(f"conv_transpose{_rank}d")(partial(conv_transpose, _rank))
+
+
+@rule("_convolution_mode")
+def convolution_mode(ctx: Context, x: Dense, weight: Dense, *rest: Any) -> Dense:
+    require_rank(ctx, x, (weight.ndim,))
+    return conv(weight.ndim - 2, ctx, x, weight, *rest)
+
+
+@rule("conv_tbc")
+def conv_tbc(ctx: Context, x: Dense, weight: Dense, bias: Dense, pad: int = 0) -> Dense:
+    require_rank(ctx, x, (3,))
+    require_rank(ctx, weight, (3,), "the weight")
+    require_alike(ctx, x, weight)
+    (time, batch, given), (kernel, wanted, channels) = x.sizes, weight.sizes
+    reason = "the input has {} channels, and the weight expects {}"
+    ctx.require_equal(given, wanted, reason, given, wanted)
+    require_shape(ctx, bias, (channels,), "the bias")
+    length = time - kernel + 1 + 2 * pad
+    ctx.require(ge(length, 0), "the output would have size {}", length)
+    return x.new((length, batch, channels))
+
+
+@rule("convolution_backward")
+def convolution_backward(
+    ctx: Context,
+    grad: Dense,
+    input: Dense,
+    weight: Dense,
+    bias_sizes: Sizes | None,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    transposed: bool,
+    output_padding: Ints,
+    groups: Size,
+    output_mask: Sequence[bool],
+) -> tuple[Dense | None, ...]:
+    how = _geometry(ctx, weight, stride, padding, dilation, transposed, output_padding, groups)
+    sizes = _output_sizes(ctx, input, weight, how)
+    require_shape(ctx, grad, sizes, "the gradient")
+    require_alike(ctx, input, weight, grad)
+    if ctx.branch(input.is_empty):
+        made = [ctx.call("zeros_like", input), ctx.call("zeros_like", weight)]
+    else:
+        memory_format = _memory_format(ctx, input, weight, how)
+        made = [_new(ctx, input, tensor.sizes, memory_format) for tensor in (input, weight)]
+    made.append(weight.new(bias_sizes or sizes[1:2]))
+    return tuple([result if wanted else None for result, wanted in zip(made, output_mask)])

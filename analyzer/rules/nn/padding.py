@@ -1,0 +1,160 @@
+"""Padding in each mode, and its backward operators."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from ....solvers import Size, all_of, any_of, ge, gt, le, lt, not_
+from ...context import Context
+from ...elementwise import new_like
+from ...layout import has_size_one
+from ...registry import rule
+from ...values import Dense, Sizes, contiguous_strides, is_empty, new_dense
+from ..operands import dtypes_in
+from .checks import (
+    Ints,
+    listed,
+    new_following,
+    per_dim,
+    require_alike,
+    require_kernel,
+    require_rank,
+    require_shape,
+)
+
+_MODES = ("reflect", "replicate", "circular", "constant")
+
+
+def _sides(ctx: Context, x: Dense, pad: Sizes) -> list[tuple[Size, Size, Size]]:
+    """The size of each padded dim, in order, with what is added before and after it."""
+    if len(pad) % 2 or len(pad) > 2 * x.ndim:
+        ctx.fail("the padding {} must be pairs for at most {} dims", pad, x.ndim)
+    return list(zip(x.sizes[::-1], pad[::2], pad[1::2]))[::-1]
+
+
+def _padded_sizes(x: Dense, sides: list[tuple[Size, Size, Size]]) -> Sizes:
+    return (*x.sizes[: x.ndim - len(sides)], *[size + left + right for size, left, right in sides])
+
+
+@rule("constant_pad_nd")
+def constant_pad_nd(ctx: Context, x: Dense, pad: Ints, value: Any = 0) -> Dense:
+    pad = listed(pad)
+    sides = _sides(ctx, x, pad)
+    for size, left, right in sides:
+        kept = all_of(ge(size + left, 0), ge(size + right, 0), ge(size + left + right, 0))
+        ctx.require(kept, "the padding {} and {} cuts off more than {}", left, right, size)
+    sizes = _padded_sizes(x, sides)
+    # With nothing to add it clones a slice, which keeps the input's order of dims.
+    cropped = ctx.facts.simplify(all_of(*[le(amount, 0) for amount in pad]))
+    strides, open_when = ctx.strides(x)
+    if strides == contiguous_strides(x.sizes) and open_when is False:
+        unsure = all_of(cropped, any_of(*[lt(amount, 0) for amount in pad]), has_size_one(sizes))
+        return new_dense(sizes, x.dtype, x.device, open_when=ctx.facts.simplify(unsure))
+    if ctx.branch(cropped):
+        return new_like(ctx, x.viewed(sizes, lambda layout: layout))
+    return new_following(ctx, x, sizes)
+
+
+def _edge_sizes(ctx: Context, rank: int, reflect: bool, x: Dense, padding: Ints) -> Sizes:
+    sides = _sides(ctx, x, per_dim(ctx, padding, 2 * rank, "the padding", shared=False))
+    require_rank(ctx, x, (rank + 1, rank + 2))
+    reason = "the input has sizes {}, and only its batch can be 0"
+    ctx.require(not_(is_empty(x.sizes[-rank - 1 :])), reason, x.sizes)
+    for size, left, right in sides if reflect else ():
+        reason = "the padding {} and {} must be less than the size {} that it reflects"
+        ctx.require(all_of(lt(left, size), lt(right, size)), reason, left, right, size)
+    sizes = _padded_sizes(x, sides)
+    padded = sizes[-rank:]
+    filled = (any_of if reflect else all_of)(*[gt(size, 0) for size in padded])
+    ctx.require(
+        all_of(filled, *[ge(n, 0) for n in padded]), "the output would have sizes {}", sizes
+    )
+    return sizes
+
+
+def _new_padded(ctx: Context, rank: int, x: Dense, sizes: Sizes) -> Dense:
+    if rank == 1 or x.ndim == rank + 1:
+        return x.new(sizes)
+    return new_following(ctx, x, sizes, on_cuda=False)
+
+
+def edge_pad(rank: int, reflect: bool, ctx: Context, x: Dense, padding: Ints) -> Dense:
+    sizes = _edge_sizes(ctx, rank, reflect, x, padding)
+    require_kernel(ctx, x, dtypes_in("ihgfc"))
+    return _new_padded(ctx, rank, x, sizes)
+
+
+def edge_pad_backward(
+    rank: int, reflect: bool, ctx: Context, grad: Dense, x: Dense, padding: Ints
+) -> Dense:
+    require_shape(ctx, grad, _edge_sizes(ctx, rank, reflect, x, padding), "the gradient")
+    require_alike(ctx, x, grad)
+    return _new_padded(ctx, rank, x, x.sizes)
+
+
+for _rank in (1, 2, 3):
+    for _name, _reflect in (("reflection", True), ("replication", False)):
+        rule(f"{_name}_pad{_rank}d")(partial(edge_pad, _rank, _reflect))
+        rule(f"{_name}_pad{_rank}d_backward")(partial(edge_pad_backward, _rank, _reflect))
+
+
+@rule("_pad_circular")
+def pad_circular(ctx: Context, x: Dense, pad: Ints) -> Dense:
+    sides = _sides(ctx, x, listed(pad))
+    require_rank(ctx, x, (len(sides) + 1, len(sides) + 2))
+    for size, left, right in sides:
+        reason = "the padding {} and {} would wrap around size {} more than once"
+        ctx.require(all_of(le(left, size), le(right, size)), reason, left, right, size)
+        reason = "the padding {} and {} cuts off more than {}"
+        ctx.require(ge(size + left + right, 0), reason, left, right, size)
+    result = x.new(_padded_sizes(x, sides))
+    if ctx.branch(any_of(*[lt(amount, 0) for amount in listed(pad)])):
+        _copy_wrapped(ctx, x, result, sides)
+    return result
+
+
+def _copy_wrapped(ctx: Context, x: Dense, out: Dense, sides: list[tuple[Size, Size, Size]]) -> None:
+    """The copies that fill a circular padding, whose slices need not match once it also crops."""
+
+    def part(tensor: Dense, dim: int, start: Size, end: Size) -> Any:
+        return ctx.call("slice.Tensor", tensor, dim, start, end)
+
+    dims = range(x.ndim - len(sides), x.ndim)
+    middle = out
+    for dim, (size, left, right) in zip(dims, sides):
+        middle = part(middle, dim, ctx.maximum(left, 0), out.sizes[dim] - ctx.maximum(right, 0))
+        x = part(x, dim, ctx.maximum(-left, 0), size - ctx.maximum(-right, 0))
+    ctx.call("copy_", middle, x)
+    for dim, (_, left, right) in zip(dims, sides):
+        end, start = out.sizes[dim] - ctx.maximum(right, 0), ctx.maximum(left, 0)
+        if ctx.branch(gt(left, 0)):
+            ctx.call("copy_", part(out, dim, 0, left), part(out, dim, end - left, end))
+        if ctx.branch(gt(right, 0)):
+            ctx.call(
+                "copy_", part(out, dim, end, end + right), part(out, dim, start, start + right)
+            )
+
+
+@rule("pad")
+def pad_in_mode(
+    ctx: Context, x: Dense, pad: Ints, mode: str = "constant", value: Any = None
+) -> Any:
+    pad = listed(pad)
+    if mode == "constant":
+        return ctx.call("constant_pad_nd", x, pad, 0 if value is None else value)
+    if mode not in _MODES:
+        ctx.fail("'{}' is not a padding mode", mode)
+    if value not in (None, 0):
+        ctx.fail("the mode '{}' takes no value", mode)
+    rank = len(_sides(ctx, x, pad))
+    if not 1 <= rank <= 3:
+        ctx.fail("the mode '{}' pads 1 to 3 dims, not {}", mode, rank)
+    if mode == "circular":
+        return pad_circular(ctx, x, pad)
+    return edge_pad(rank, mode == "reflect", ctx, x, pad)
+
+
+@rule("_pad_enum")
+def pad_enum(ctx: Context, x: Dense, pad: Ints, mode: int, value: Any = None) -> Any:
+    return pad_in_mode(ctx, x, pad, _MODES[mode], value)
