@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
-from ...solvers import Real
-from ...solvers.arithmetic import is_condition
-from ..context import Context
+from ...solvers import Bool, Real, all_of, implies
+from ...solvers.arithmetic import compare, is_condition
+from ..context import Context, UnsupportedError
 from ..dtypes import (
+    BFLOAT16,
     BOOL,
     COMPLEX64,
     DTYPES,
+    FLOAT8,
+    FLOAT16,
     FLOAT32,
     INT64,
     DType,
@@ -19,6 +23,7 @@ from ..dtypes import (
     can_cast,
     complex_of,
     promote,
+    real_of,
 )
 from ..effects import Advice
 from ..values import Dense
@@ -28,6 +33,7 @@ _DEVICE_MISMATCH = Advice(
     message="tensors on different devices meet in one operator",
     help="make or move the odd one where the others are, as in .to(x.device)",
 )
+_LARGEST = {FLOAT16: 65504, BFLOAT16: 2**128 - 2**120, FLOAT32: 2**128 - 2**104}
 _DTYPE_GROUPS = {
     "b": "bool",
     "i": "uint8 int8 int16 int32 int64",
@@ -113,3 +119,40 @@ def common_device(ctx: Context, operands: Iterable[Any], cpu_scalars: bool = Tru
             ctx.fail("one tensor is on {} and another on {}", device, own, advice=_DEVICE_MISMATCH)
         device = max(device, own, key=len)
     return device or "cpu"
+
+
+def fits(value: Any, dtype: DType) -> Bool:
+    """Whether a scalar converts to a dtype without the overflow that kernels refuse.
+
+    A symbolic value is taken to fit in 32 bits and more.
+    """
+    if dtype is BOOL or is_condition(value) or isinstance(value, Dense) or value is None:
+        return True
+    if isinstance(value, complex):
+        imaginary = fits(value.imag, real_of(dtype)) if dtype.is_complex else value.imag == 0
+        return all_of(imaginary, fits(value.real, dtype))
+    if dtype.is_integer:
+        low, high = dtype.limits
+        if low == 0 and not isinstance(value, float | Real):
+            low = -high  # Negative integers wrap into unsigned dtypes.
+    elif real_of(dtype) in _LARGEST and not (isinstance(value, float) and not math.isfinite(value)):
+        high = _LARGEST[real_of(dtype)]
+        low = -high
+    else:
+        return True
+    if isinstance(value, int | float):
+        return low <= value <= high
+    return high >= 2**31 - 1 or all_of(compare(">=", value, low), compare("<=", value, high))
+
+
+def require_fits(ctx: Context, value: Any, dtype: DType, when: Bool = True) -> None:
+    ctx.require(implies(when, fits(value, dtype)), "the value {} overflows {}", value, dtype.name)
+
+
+def require_kernel(ctx: Context, dtype: DType, accepted: frozenset[DType], device: str) -> None:
+    """Fail unless the kernel is built for the dtype."""
+    if dtype in accepted:
+        return
+    if dtype in FLOAT8 or (device != "cpu" and any(dtype.kind is d.kind for d in accepted)):
+        raise UnsupportedError(f"its kernels for {dtype} on {device} are not described")
+    ctx.fail("it has no kernel for {}", dtype.name)
