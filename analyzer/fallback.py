@@ -1,19 +1,102 @@
-"""Operators without a rule."""
+"""Operators without a rule. Whatever is done here, the result is inexact."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .values import Unknown
+from ..errors import Error
+from ..solvers import Cond, Expr, eq
+from ..solvers.expr import TooComplexError
+from .context import Context, UnsupportedError
+from .elements import DATA, UNKNOWN
+from .elementwise import with_open_strides
+from .graph import TensorMeta
+from .values import Dense, Unknown, tensors_in
 
 if TYPE_CHECKING:
-    from .context import Context
+    from .fake_kernels import Kernels
+
+_MAX_KERNEL_PATHS = 48  # Each costs milliseconds.
+_BUILT_IN = ("aten.", "prims.", "quantized.", "_quantized.", "mkldnn.", "onednn.")
+
+
+def _kernels(
+    ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Kernels | None:
+    # A process that has not imported PyTorch has defined no custom operator.
+    if not op.startswith(_BUILT_IN) and "torch" not in sys.modules:
+        return None
+    from .fake_kernels import Kernels
+    from .readers.live_values import resolve_op
+    from .torch_private.fake_modes import is_tensor_operator
+
+    try:
+        overload = resolve_op(op)
+    except Error:
+        return None
+    return Kernels(ctx, overload, args, kwargs) if is_tensor_operator(overload) else None
+
+
+def _trusting(ctx: Context, op: str, reason: str, attempt: Callable[[], Any]) -> Any:
+    def run() -> Any:
+        ctx.doubt(
+            f"{op} is taken from PyTorch's description, which need not check all that the real "
+            f"kernel requires: {reason}",
+            trustable=True,
+            fallback_op=op,
+        )
+        return attempt()
+
+    budget, written = ctx.paths_left, list(ctx.written)
+    ctx.paths_left = _MAX_KERNEL_PATHS
+    try:
+        return ctx.explore(run)
+    except Exception:
+        ctx.written = written
+        raise
+    finally:
+        ctx.paths_left = budget
+
+
+def _like_recorded(ctx: Context, op: str, recorded: Any) -> Any:
+    """A value with the rank and dtype that PyTorch recorded, and nothing else claimed."""
+    fresh = partial(ctx.fresh, f"part of the result of {op}", role="opaque")
+    if isinstance(recorded, TensorMeta) and recorded.layout == "strided":
+        sizes = [fresh(low=0) for _ in recorded.sizes]
+        return with_open_strides(ctx, sizes, recorded.dtype, recorded.device)
+    if type(recorded) is tuple:
+        return tuple([_like_recorded(ctx, op, item) for item in recorded])
+    if isinstance(recorded, bool | Cond):
+        return eq(fresh(low=0, high=1), 1)
+    return fresh() if isinstance(recorded, int | Expr) else Unknown()
 
 
 def fall_back(
     ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, Any], reason: str
 ) -> Any:
     """The best available result of a call that no rule covers."""
-    ctx.doubt(f"{op} is not analysed: {reason}", fallback_op=op)
-    return Unknown()
+    tensors = list(tensors_in((args, kwargs)))
+    dense = all(type(tensor) is Dense for tensor in tensors)
+    parts = [part for tensor in tensors for part in tensor.dense_parts()]
+    written = DATA if any(ctx.elements(part).from_data for part in parts) else UNKNOWN
+    kernels = _kernels(ctx, op, args, kwargs)
+    obstacle = "" if kernels else ", and this process has no kernel for it"
+    for attempt in kernels.attempts(written) if kernels and dense else ():
+        try:
+            return _trusting(ctx, op, reason, attempt)
+        except (UnsupportedError, TooComplexError) as error:
+            obstacle = f", and {error}"
+    if op.startswith("higher_order."):
+        obstacle = ""
+    node = ctx.site.node
+    if op != node.op and dense:
+        # The rule that made this call could do nothing with an unknown result.
+        raise UnsupportedError(f"it needs {op}, which is not analysed: {reason}{obstacle}")
+    ctx.doubt(f"{op} is not analysed: {reason}{obstacle}", fallback_op=op)
+    for tensor in kernels.written_arguments() if kernels else tensors:
+        for part in tensor.dense_parts():
+            (ctx.write if kernels else ctx.store)(part, written)
+    return _like_recorded(ctx, op, ctx.graph.recorded(node.name)) if dense else Unknown()

@@ -55,7 +55,8 @@ class Tally:
         for variant, counts in self.samples.items():
             own = self.share(variant, "own", "contents")
             either = own + self.share(variant, "fallback")
-            yield f"{variant:<15}{counts.total():>8}{own:>11.2%}{either:>12.2%}{counts['differs']:>8}"
+            total, differing = counts.total(), counts["differs"]
+            yield f"{variant:<15}{total:>8}{own:>11.2%}{either:>12.2%}{differing:>8}"
         if self.errors:
             kinds = ", ".join(f"{count} {kind}" for kind, count in self.errors.most_common())
             yield f"error inputs: {self.refused_share:.1%} refused ({kinds})"

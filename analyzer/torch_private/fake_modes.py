@@ -1,0 +1,187 @@
+"""Fake tensors over sizes that have no example, and the kernels that operators register."""
+
+from __future__ import annotations
+
+import logging
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, Protocol
+
+import sympy
+import torch
+
+from . import private
+from .graphs import without_modes
+
+Kernel = Callable[..., Any]
+_FAKE_TENSOR = "torch._subclasses.fake_tensor"
+_COMPOSITE = "CompositeImplicitAutograd"
+_INABILITIES = (
+    f"{_FAKE_TENSOR}:UnsupportedOperatorException",
+    f"{_FAKE_TENSOR}:UnsupportedFakeTensorException",
+    f"{_FAKE_TENSOR}:DataDependentOutputException",
+    f"{_FAKE_TENSOR}:DynamicOutputShapeException",
+    "torch.fx.experimental.symbolic_shapes:GuardOnDataDependentSymNode",
+)
+
+
+class Oracle(Protocol):
+    """Answers what a kernel asks of symbolic sizes, in place of an example's hints."""
+
+    def value_of(self, expression: Any, default: bool | None) -> bool | int: ...
+    def decide(self, condition: Any) -> bool | None: ...
+    def require(self, condition: Any) -> None: ...
+    def introduce(self, symbol: Any) -> None: ...
+
+
+@cache
+def _environment_class() -> Any:
+    base: Any = private("torch.fx.experimental.symbolic_shapes:ShapeEnv")
+
+    class Environment(base):
+        oracle: Oracle
+
+        def evaluate_expr(
+            self, expression: Any, *_: Any, fallback_value: bool | None = None, **__: Any
+        ) -> Any:
+            return sympy.sympify(self.oracle.value_of(expression, fallback_value))
+
+        def _maybe_evaluate_static(self, expression: Any, **_: Any) -> Any:
+            if expression.is_number:
+                return expression
+            decided = self.oracle.decide(expression)
+            return None if decided is None else sympy.sympify(decided)
+
+        def guard_or_defer_runtime_assert(self, condition: Any, *_: Any, **__: Any) -> bool:
+            self.oracle.require(condition)
+            return True
+
+        def create_unbacked_symint(self, *args: Any, **kwargs: Any) -> Any:
+            size = super().create_unbacked_symint(*args, **kwargs)
+            self.oracle.introduce(size.node.expr)
+            return size
+
+        def constrain_symbol_range(self, s: Any, compiler_min: Any, compiler_max: Any) -> None:
+            # PyTorch spells "no bound" as its own infinity, or as the end of int64.
+            if compiler_min > -(2**62):
+                self.oracle.require(s >= compiler_min)
+            if compiler_max < 2**62:
+                self.oracle.require(s <= compiler_max)
+
+        def stand_in(self, low: float, high: float) -> Any:
+            symbol = super().create_unbacked_symint().node.expr
+            infinity = private("torch.utils._sympy.numbers:int_oo")
+            self.var_to_range[symbol] = type(self.var_to_range[symbol])(
+                -infinity if low == -math.inf else int(low),
+                infinity if high == math.inf else int(high),
+            )
+            return symbol
+
+    return Environment
+
+
+@cache
+def _interceptor_class() -> Any:
+    base: Any = private("torch.utils._python_dispatch:TorchDispatchMode")
+
+    class Interceptor(base):
+        handle: Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]
+
+        @classmethod
+        def _should_skip_dynamo(cls) -> bool:
+            return False  # Or the first call would import Dynamo, which takes seconds.
+
+        def __torch_dispatch__(
+            self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+        ) -> Any:
+            if op.namespace == "prim":  # How a fake tensor is asked for its device.
+                return op(*args, **(kwargs or {}))
+            return self.handle(op, args, kwargs or {})
+
+    return Interceptor
+
+
+class FakeWorld:
+    """A fake mode of its own, whose questions about sizes go to an oracle."""
+
+    def __init__(self, oracle: Oracle) -> None:
+        self._environment = _environment_class()()
+        self._environment.oracle = oracle
+        self._mode = private(f"{_FAKE_TENSOR}:FakeTensorMode")(
+            shape_env=self._environment, allow_fallback_kernels=False, allow_non_fake_inputs=True
+        )
+        self._mode.cache_enabled = False
+
+    def stand_in(self, low: float, high: float) -> Any:
+        """A new sympy symbol with these bounds."""
+        return self._environment.stand_in(low, high)
+
+    def size(self, expression: Any) -> Any:
+        return self._environment.create_symintnode(expression, hint=None)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        logger = logging.getLogger(_FAKE_TENSOR)  # It logs a traceback for each refusal.
+        disabled, logger.disabled = logger.disabled, True
+        try:
+            with warnings.catch_warnings(), without_modes(), torch.inference_mode(), self._mode:
+                warnings.simplefilter("ignore")
+                yield
+        finally:
+            logger.disabled = disabled
+
+    def intercepting(self, handle: Callable[..., Any]) -> Any:
+        """A context in which `handle(op, args, kwargs)` replaces each call, composites whole."""
+        interceptor = _interceptor_class()()
+        interceptor.handle = handle
+        return interceptor
+
+    def run_registered(self, op: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call what was given to `torch.library.register_fake`."""
+        registry = private("torch._library.fake_impl")
+        with registry.set_ctx_getter(lambda: registry.FakeImplCtx(self._mode, op)):
+            return registered_fake(op)(*args, **kwargs)
+
+
+def is_tensor_operator(op: Any) -> bool:
+    """TorchScript's own operators are not: no mode stops them from having their effects."""
+    schema = getattr(op, "_schema", None)
+    return "Tensor" in str(schema) and private("torch._C:_dispatch_has_kernel")(op.name())
+
+
+def registered_fake(op: Any) -> Any:
+    return private("torch._library.simple_registry:singleton").find(op.name()).fake_impl.kernel
+
+
+def composite_kernel(op: Any) -> Kernel | None:
+    """The kernel of an operator that eager runs as a sequence of others."""
+    has_kernel = private("torch._C:_dispatch_has_kernel_for_dispatch_key")
+    if not has_kernel(op.name(), _COMPOSITE) or has_kernel(op.name(), "CPU"):
+        return None
+    key = private(f"torch._C:DispatchKey.{_COMPOSITE}")
+    return lambda *args, **kwargs: op._op_dk(key, *args, **kwargs)
+
+
+def parameter_names(op: Any, written: bool = False) -> list[str]:
+    """The names in the schema: all, or those of the arguments that the operator writes to."""
+    return [
+        item.name
+        for item in op._schema.arguments
+        if not written or (item.alias_info is not None and item.alias_info.is_write)
+    ]
+
+
+def result_count(op: Any) -> int:
+    return len(op._schema.returns)
+
+
+def returns_alias(op: Any) -> bool:
+    return any(item.alias_info is not None for item in op._schema.returns)
+
+
+def is_inability(error: BaseException) -> bool:
+    """Whether a fake mode raised because it cannot tell, and not because the call is wrong."""
+    return isinstance(error, tuple(map(private, _INABILITIES)))
