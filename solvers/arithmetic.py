@@ -90,6 +90,8 @@ def _power(base: Number, exponent: Number) -> Number:
         if base.weight * exponent > 8 * _MAX_EXPANDED_POWER or exponent > _MAX_EXPANDED_POWER:
             raise LimitError("a power is too large to expand")
         return product([base] * exponent)
+    if isinstance(base, int) and isinstance(exponent, int):
+        bounded(1 << min(exponent * (abs(base).bit_length() - 1), MAX_INTEGER_BITS) if base else 0)
     return Operator("**")(base, exponent)
 
 

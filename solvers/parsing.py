@@ -50,10 +50,10 @@ _PYTHON: dict[str, Callable[..., Any]] = {
     "int": partial(ops.rounded, "trunc"),
     "ite": ops.choose,
     "not": MEANINGS["Not"],
-    **{name: partial(ops.rounded, name) for name in ("trunc", "floor", "ceil", "round")},
+    **{name: partial(ops.rounded, name) for name in ("trunc", "ceil", "round")},
     **{name: partial(ops.float_function, name) for name in ("float", "float32", *FLOAT_FUNCTIONS)},
 }
-_FUNCTIONS = {**MEANINGS, **_PYTHON}
+_FUNCTIONS = _PYTHON | MEANINGS
 _QUALIFIER = re.compile(r"^(?:math\.|torch\._?sym_)")
 # Printed guards call these, so a symbol of the same name would break them.
 RESERVED_NAMES = frozenset({"min", "max", "int", "round", "abs"})

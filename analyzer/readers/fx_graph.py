@@ -12,10 +12,11 @@ from ...errors import LimitError, TargetError
 from .. import limits
 from ..graph import Graph, Input, Node, Ref
 from ..torch_private import graphs
-from .live_values import contents_reader, from_torch, op_name, recorded_value
+from .live_values import contents_reader, from_torch, index_items, op_name, recorded_value
 
 _PLAIN = frozenset({int, float, bool, str, type(None)})
 _PYTHON_SPACES = ("operator.", "math.", "builtins.")
+_INDEXING = ("operator.getitem", "operator.setitem", "method.__getitem__", "method.__setitem__")
 _NO_KWARGS: dict[str, Any] = {}
 _FxNode = torch.fx.Node
 # Keyed by identity, because operators hash in Python. An entry keeps its operator alive.
@@ -83,7 +84,10 @@ class FxReader:
                 op = f"module.{type(target).__name__}"
             given = node.kwargs
             kwargs = dict(zip(given, arguments(given.values()))) if given else _NO_KWARGS
-            nodes.append(Node(own_name, op, arguments(node.args), kwargs, node.meta, target))
+            args = node.args
+            if target is not None and op in _INDEXING:
+                args = (args[0], index_items(args[1]), *args[2:])
+            nodes.append(Node(own_name, op, arguments(args), kwargs, node.meta, target))
             values[own_name] = Ref(own_name)
         inputs += self._attributes.values()
         return Graph(name, tuple(inputs), tuple(nodes), tuple(outputs), self._recorder())

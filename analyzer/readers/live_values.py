@@ -48,7 +48,7 @@ def dtype_from_torch(dtype: Any) -> DType:
 
 def from_torch(argument: Any) -> Any:
     """An argument in the graph form. Tensors and unknown objects stay as they are."""
-    if isinstance(argument, list | tuple):
+    if isinstance(argument, list | tuple | range):
         return tuple([from_torch(item) for item in argument])
     if isinstance(argument, torch.dtype):
         return dtype_from_torch(argument)
@@ -80,6 +80,24 @@ def to_torch(argument: Any) -> Any:
     if type(argument) is dict:
         return {key: to_torch(item) for key, item in argument.items()}
     return argument
+
+
+def index_items(index: Any) -> Any:
+    """A tensor's index with no list at the top, since `x[[0, 1]]` is not `x[0, 1]`."""
+    if not isinstance(index, list | range):
+        return index
+    # As in NumPy of old, a short list that holds more than numbers stands for a tuple.
+    is_tuple = len(index) < 32 and any(
+        item is None or item is ... or isinstance(item, slice | list | tuple) or _is_tensor(item)
+        for item in index
+    )
+    return tuple(index) if is_tuple else (tuple(index),)
+
+
+def _is_tensor(item: Any) -> bool:
+    if isinstance(item, torch.fx.Node):
+        return not isinstance(item.meta.get("example_value"), SYMBOLIC)
+    return hasattr(item, "unsqueeze")
 
 
 def _sizes(values: Sequence[Any]) -> tuple[Size, ...]:

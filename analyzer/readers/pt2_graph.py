@@ -287,6 +287,7 @@ class GraphReader:
         op = _op_name(data["target"])
         args, kwargs = self._arguments(op, typed(data["inputs"], list))
         meta, outputs = typed(data.get("metadata") or {}, dict), typed(data["outputs"], list)
+        typed(meta.get("nn_module_stack", ""), str)
         in_tuple = (
             op.startswith("higher_order.") and data.get("is_hop_single_tensor_return") is False
         )

@@ -145,9 +145,9 @@ def load_python(path: str, name: str | None) -> Loaded:
 
 def _builds_tensors(function: Any) -> bool:
     """Whether a function that raised is a computation, whose failure is a finding."""
-    from .tracing import traces_to_tensors
+    from .capture import builds_tensors
 
-    return not inspect.isclass(function) and traces_to_tensors(function)
+    return not inspect.isclass(function) and builds_tensors(function)
 
 
 def _as_computation(function: Any, made: Any, target: str) -> Loaded:

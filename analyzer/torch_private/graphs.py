@@ -39,6 +39,11 @@ def sympy_functions() -> Mapping[str, Any]:
     return vars(private("torch.utils._sympy.functions"))
 
 
+def original_expression(size: Any) -> Any:
+    """A symbolic size's expression before guards fixed or merged it; None for other values."""
+    return getattr(getattr(size, "node", None), "_expr", None)
+
+
 def guards_code(program: Any) -> list[str]:
     return list(getattr(program, "_guards_code", ()))
 
@@ -48,9 +53,8 @@ def module_guards(module: Any) -> list[str] | None:
     checker = getattr(module, GUARDS_MODULE, None)
     if checker is None:
         return None
-    function = checker.forward
-    while hasattr(function, "__wrapped__"):
-        function = function.__wrapped__
+    cells = [cell.cell_contents for cell in checker.forward.__closure__ or ()]
+    function = next((cell for cell in cells if hasattr(cell, "__code__")), checker.forward)
     return [
         constant.removeprefix(_GUARD_MESSAGE)
         for constant in function.__code__.co_consts

@@ -1,0 +1,125 @@
+"""Names that must be replaced while tracing, because Python or PyTorch offers no other hook.
+
+`len(x)` and `int(n)` have to return real numbers, and PyTorch's checks and nested constructors do
+not announce themselves. Only the globals of code that was seen to need it are touched.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+import types
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import torch
+
+from ...torch_level.markers import NESTED_CONSTRUCTORS
+from ...torch_private import frontend
+from .traced import is_traced, tracing
+
+_ABSENT = object()
+_MATH = ("sqrt", "pow", "log", "log2", "exp")
+_CONSTRUCTORS = [getattr(torch.nested, name) for name in NESTED_CONSTRUCTORS]
+_CHECKS = frontend.check_functions()
+_KEPT_WHOLE = {function.__code__ for function in (*_CONSTRUCTORS, *_CHECKS)}
+_patching = threading.RLock()
+
+
+def _recorded(function: Any, wanted: Callable[..., bool]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        tracer = tracing.get(None)
+        if tracer is None or tracer.busy or not wanted(*args):
+            return function(*args, **kwargs)
+        return tracer.call(function, args, kwargs)
+
+    return call
+
+
+def _is_symbolic(*args: Any) -> bool:
+    return any(map(is_traced, args))
+
+
+def _number_type(original: type) -> type:
+    convert = _recorded(original, _is_symbolic)
+
+    class Transparent(type):
+        def __instancecheck__(cls, value: Any) -> bool:
+            return isinstance(value, original)
+
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            return convert(*args, **kwargs)
+
+    return Transparent(original.__name__, (original,), {"replaces": original})
+
+
+def _as_assertion(check: Any) -> Callable[..., Any]:
+    def call(condition: Any, message: Any = None) -> Any:
+        if not _is_symbolic(condition):
+            return check(condition, message)
+        words = str(message()) if callable(message) else "the check must hold"
+        return tracing.get().call(frontend.assert_function(), (condition, words), {})
+
+    return call
+
+
+def _replacements(namespace: dict[str, Any]) -> dict[str, Any]:
+    by_identity = {id(f): _recorded(f, lambda *args: True) for f in _CONSTRUCTORS}
+    by_identity |= {id(check): _as_assertion(check) for check in _CHECKS}
+    added = {}
+    if namespace is not vars(torch) and namespace is not vars(torch.nested):
+        functions = {name: _recorded(getattr(math, name), _is_symbolic) for name in _MATH}
+        by_identity |= {id(getattr(math, name)): new for name, new in functions.items()}
+        by_identity[id(math)] = types.SimpleNamespace(**vars(math) | functions)  # type: ignore[assignment]
+        added = {"len": _recorded(len, _is_symbolic)}
+        added |= {kind.__name__: _number_type(kind) for kind in (int, float)}
+    found = {name: by_identity[id(v)] for name, v in namespace.items() if id(v) in by_identity}
+    return found | {name: value for name, value in added.items() if name not in namespace}
+
+
+def missed_redirects(frames: Sequence[types.FrameType]) -> list[dict[str, Any]]:
+    """The namespaces to redirect, if a frame runs a function that graphs keep whole."""
+    for frame, caller in pairwise(frames):
+        if frame.f_code in _KEPT_WHOLE:
+            return [frame.f_globals, caller.f_globals]
+    return []
+
+
+@contextmanager
+def redirected_names(namespaces: Sequence[dict[str, Any]]) -> Iterator[None]:
+    """The replacements act as the originals do for other threads."""
+    with _patching:
+        changes = [(space, *item) for space in namespaces for item in _replacements(space).items()]
+        saved = [(space, name, space.get(name, _ABSENT)) for space, name, _ in changes]
+        for space, name, value in changes:
+            space[name] = value
+        try:
+            yield
+        finally:
+            for space, name, original in saved:
+                if original is _ABSENT:
+                    del space[name]
+                else:
+                    space[name] = original
+
+
+@contextmanager
+def preserved(target: Any) -> Iterator[None]:
+    """Undo what running a module does to its attributes, and to the grad mode."""
+    owner = getattr(target, "__self__", target)
+    modules = list(owner.modules()) if isinstance(owner, torch.nn.Module) else []
+    containers: list[Any] = [vars(module) for module in modules]
+    containers += [v for state in containers for v in state.values() if isinstance(v, dict | list)]
+    copies = [container.copy() for container in containers]
+    try:
+        with torch.set_grad_enabled(torch.is_grad_enabled()):
+            yield
+    finally:
+        for container, copy in zip(containers, copies):
+            if isinstance(container, list):
+                container[:] = copy
+            elif container or copy:
+                container.clear()
+                container.update(copy)

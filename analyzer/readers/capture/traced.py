@@ -1,0 +1,98 @@
+"""The objects that the user's code computes with while it is traced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from ...graph import Ref
+from ...torch_level.stand_ins import operator_methods, python_type
+from ...torch_private import frontend
+
+if TYPE_CHECKING:
+    from .tracer import Tracer
+
+tracing: ContextVar[Tracer] = ContextVar("tracing")
+
+
+class TracedTensor(torch.Tensor):
+    """A real subclass, so that `isinstance` and PyTorch's argument parser accept it."""
+
+    traced_ref: Ref
+    traced_value: Any
+
+    @classmethod
+    def make(cls, ref: Ref, value: Any) -> TracedTensor:
+        tensor: TracedTensor = frontend.hollow_tensor(cls)
+        tensor.traced_ref, tensor.traced_value = ref, value
+        return tensor
+
+    @classmethod
+    def __torch_dispatch__(cls, function: Any, *_: Any, **__: Any) -> Any:
+        tracing.get().give_up(f"{function} is called from C++")
+
+    def __getattr__(self, name: str) -> Any:
+        """The methods and fields that only jagged tensors have."""
+        part = name.removeprefix("_")
+        if part not in frontend.NESTED_PARTS or not self.is_nested:
+            raise AttributeError(f"'Tensor' object has no attribute '{name}'")
+
+        def read() -> Any:
+            return tracing.get().call(part, (self,), {})
+
+        return read if part == name else read()
+
+
+class TracedNumber:
+    """A symbolic integer, float or condition."""
+
+    __slots__ = ("traced_ref", "traced_value")
+
+    def __init__(self, ref: Ref, value: Any) -> None:
+        self.traced_ref, self.traced_value = ref, value
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return python_type(self.traced_value)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        # Having this is what lets the argument parser accept the number.
+        return tracing.get().call(function, args, kwargs or {})
+
+    def __bool__(self) -> bool:
+        return tracing.get().decide(self)
+
+    def __index__(self) -> int:
+        return tracing.get().concrete(self)
+
+    __int__ = __hash__ = __index__
+
+    def __float__(self) -> float:
+        return float(self.__index__())
+
+    def __divmod__(self: Any, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __repr__(self) -> str:
+        return repr(self.traced_value)
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
+
+
+def is_traced(value: object) -> bool:
+    return type(value) in (TracedTensor, TracedNumber)
+
+
+def _recording(name: str) -> Callable[..., Any]:
+    return lambda *args: tracing.get().call(name, args, {})
+
+
+for _name in (*operator_methods(in_place=False), "__floor__", "__ceil__", "__trunc__", "__round__"):
+    setattr(TracedNumber, _name, _recording(_name))

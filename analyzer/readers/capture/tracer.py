@@ -1,0 +1,338 @@
+"""Run the user's code once, along one path, and record its calls of PyTorch.
+
+Each call is analysed as it is made. So the code gets true answers about ranks, dtypes and static
+sizes, and no tensor is ever allocated.
+"""
+
+from __future__ import annotations
+
+import inspect
+import linecache
+import math
+import operator
+import os
+import types
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+import torch
+from torch.fx.node import map_aggregate
+
+from ....solvers import Bool, not_, symbols_of
+from ...context import Context
+from ...engine import Engine
+from ...graph import Graph, Node, Ref
+from ...paths import DeadPath
+from ...torch_level.operators import dunder_operator, truth
+from ...torch_level.overloads import PYTHON_DTYPES
+from ...torch_level.stand_ins import Shape, is_symbolic, real_tensor_value
+from ...torch_private import frontend, graphs
+from ...values import Cases, Unknown, Value, tensors_in
+from ..live_values import from_torch, index_items, op_name, to_torch
+from .redirects import missed_redirects
+from .traced import TracedNumber, TracedTensor, is_traced
+
+MAX_DECISIONS = 24  # On one path.
+MAX_STEPS = 500_000
+TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_PLUMBING = tuple(
+    TORCH_FOLDER + name for name in ("overrides.py", "_tensor.py", "nn/modules/module.py")
+)
+_CONSTANTS = (
+    *(int, float, complex, str, type(None), type(...)),
+    *(torch.dtype, torch.device, torch.layout, torch.memory_format, torch.Generator),
+)
+_BUILTINS: dict[str, Any] = {
+    "__len__": len,
+    "__floor__": math.floor,
+    "__ceil__": math.ceil,
+    "__trunc__": math.trunc,
+    "__round__": round,
+}
+
+
+class CannotTrace(BaseException):
+    """Tracing cannot follow the code. Not an `Exception`, so that the code cannot catch it."""
+
+    def __init__(self, reason: str, namespaces: Sequence[dict[str, Any]] = ()) -> None:
+        super().__init__(reason)
+        self.namespaces = namespaces  # Redirecting their names may help.
+        self.facts: Sequence[Bool] = ()  # What the sizes had to meet up to there.
+
+
+class Step(NamedTuple):
+    """One call. Its arguments are as the code gave them, with a `Ref` for each traced value."""
+
+    name: str
+    target: Any  # A callable, or the name of a method.
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    meta: dict[str, Any]
+    removable: bool = False  # It only reads metadata, and cannot fail.
+
+
+class Decision(NamedTuple):
+    position: int  # The number of steps before it.
+    condition: Ref
+    meta: dict[str, Any]
+
+
+@dataclass
+class Owned:
+    """The real tensors that the code reaches, with the same names on every path."""
+
+    module_paths: dict[int, str] = field(default_factory=dict)
+    tensor_paths: dict[int, str] = field(default_factory=dict)
+    used: dict[str, Any] = field(default_factory=dict)
+
+    def path(self, tensor: Any) -> str:
+        path = self.tensor_paths.setdefault(id(tensor), f"_constant_{len(self.used)}")
+        self.used[path] = tensor
+        return path
+
+
+def is_model_code(file: str) -> bool:
+    """Whether a file's checks and decisions are the model's, and not those of a tracer."""
+    ours = file.startswith((OWN_FOLDER, TORCH_FOLDER))
+    return not ours or file.startswith((f"{TORCH_FOLDER}nn", f"{TORCH_FOLDER}__init__.py"))
+
+
+def _autocast_state() -> list[bool]:
+    return [torch.is_autocast_enabled(device) for device in ("cpu", "cuda")]
+
+
+class Tracer(torch.overrides.TorchFunctionMode):
+    def __init__(
+        self, ctx: Context, owned: Owned, answers: Sequence[bool], taken: set[str]
+    ) -> None:
+        super().__init__()
+        self.ctx, self._engine, self._owned = ctx, Engine(ctx), owned
+        self._answers = answers  # To the first open questions; later ones get True.
+        self._taken, self._counts = set(taken), Counter[str]()
+        self._weights: dict[str, Value] = {}
+        self._autocast = _autocast_state()
+        self.steps: list[Step] = []
+        self.decisions: list[Decision] = []
+        self.entry: types.FrameType | None = None  # The frame that calls the user's code.
+        self.busy = False  # While set, the calls are our own.
+        self.saw_unknown = False
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(function, "__name__", "")
+        if self.busy or isinstance(function, type):
+            return function(*args, **kwargs)
+        if name in ("__get__", "__set__"):
+            return self._attribute(function.__self__.__name__, *args)
+        if name in ("__repr__", "__format__"):
+            return "tensor(...)"
+        if name in ("__bool__", "__int__", "__index__", "__float__"):
+            number = self.call(bool if name == "__bool__" else "item", args, {})
+            return {"__bool__": bool, "__float__": float}.get(name, int)(number)
+        if op_name(function).removeprefix("function.") in frontend.NO_EFFECT:
+            self.call(function, args, kwargs)
+            return function(*args, **kwargs)
+        if graphs.is_higher_order(function) or frontend.in_functorch_transform():
+            self.give_up("it uses a control-flow operator or a function transform")
+        if _autocast_state() != self._autocast:
+            self.give_up("it uses autocast")
+        is_method = getattr(function, "__qualname__", "").startswith(("Tensor.", "TensorBase."))
+        result = self.call(name if is_method else function, args, kwargs)
+        return operator.index(result) if name == "__len__" else result
+
+    def _attribute(self, name: str, tensor: Any, *assigned: Any) -> Any:
+        if name == "requires_grad" and (assigned or not is_traced(tensor)):
+            return None if assigned else tensor.requires_grad
+        if assigned or name in ("requires_grad", "grad", "grad_fn", "is_leaf"):
+            self.give_up(f"it {'sets' if assigned else 'reads'} a tensor's `{name}`")
+        return self.call(getattr, (tensor, name), {})
+
+    # Where the code is
+
+    def _frames(self) -> Iterator[types.FrameType]:
+        """The frames of the traced code, innermost first."""
+        frame = inspect.currentframe()
+        while frame is not None and frame is not self.entry:
+            if not frame.f_code.co_filename.startswith((OWN_FOLDER, *_PLUMBING)):
+                yield frame
+            frame = frame.f_back
+
+    def location(
+        self, frames: Sequence[tuple[types.FrameType, int]] | None = None
+    ) -> dict[str, Any]:
+        """A node's `meta` for these frames and lines, outermost first; by default, for here."""
+        frames = frames or [(frame, frame.f_lineno) for frame in self._frames()][::-1]
+        lines, modules = [], {}
+        for frame, line in frames:
+            code = frame.f_code
+            source = linecache.getline(code.co_filename, line, frame.f_globals).strip()
+            lines.append(
+                f'  File "{code.co_filename}", line {line}, in {code.co_name}\n    {source}\n'
+            )
+            owner = frame.f_locals.get("self") if code.co_name == "forward" else None
+            if (path := self._owned.module_paths.get(id(owner))) is not None:
+                modules[path] = (path, type(owner))
+        return {"stack_trace": "".join(lines), "nn_module_stack": modules}
+
+    def give_up(self, reason: str, may_redirect: bool = False) -> NoReturn:
+        frame = next(self._frames(), None)
+        place = frame and f" (at {os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno})"
+        raise CannotTrace(
+            reason + (place or ""), [frame.f_globals] if frame and may_redirect else []
+        )
+
+    # Recording
+
+    def _as_ref(self, argument: Any) -> Any:
+        if is_traced(argument):
+            return argument.traced_ref
+        if isinstance(argument, torch.Tensor):
+            return Ref(f".{self._owned.path(argument)}")
+        if type(argument).__module__ == "numpy":
+            return argument.tolist()
+        if isinstance(argument, type):
+            dtype = PYTHON_DTYPES.get(getattr(argument, "replaces", argument))
+            argument = to_torch(dtype) or getattr(argument, "dtype", argument)
+        if isinstance(argument, range):
+            return list(argument)
+        if not isinstance(argument, _CONSTANTS):
+            self.give_up(f"it passes a {type(argument).__name__} to PyTorch")
+        # A generator changes no size, and a graph cannot spell one.
+        return None if isinstance(argument, torch.Generator) else argument
+
+    def with_refs(self, arguments: Any) -> Any:
+        return map_aggregate(arguments, self._as_ref)
+
+    def _as_value(self, argument: Any) -> Any:
+        if is_traced(argument):
+            return argument.traced_value
+        if not isinstance(argument, torch.Tensor):
+            return self._as_ref(argument)
+        path = self._owned.path(argument)
+        if path not in self._weights:
+            self._weights[path] = real_tensor_value(self.ctx, argument)
+        return self._weights[path]
+
+    def _fresh_name(self, target: Any) -> str:
+        stem = (target if isinstance(target, str) else target.__name__).strip("_")
+        stem = stem.partition(".")[0] if stem.partition(".")[0].isidentifier() else "call"
+        name = stem
+        while name in self._taken:
+            self._counts[stem] += 1
+            name = f"{stem}_{self._counts[stem]}"
+        self._taken.add(name)
+        return name
+
+    def call(self, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Record a call of a function, or of the method of this name, and give its result."""
+        if isinstance(target, str) and (found := dunder_operator(target)) is not None:
+            target, args = getattr(operator, found[0]), args[::-1] if found[1] else args
+        elif isinstance(target, str):
+            target = _BUILTINS.get(target, target)
+        if target in (operator.getitem, operator.setitem):
+            args = (args[0], index_items(args[1]), *args[2:])
+        busy, self.busy = self.busy, True
+        try:
+            with frontend.without_torch_function():
+                ref, value = self._record(target, tuple(args), dict(kwargs))
+                same = [a for a in args[:1] if type(a) is TracedTensor]
+                if same and same[0].traced_value is self.ctx.rebound:
+                    same[0].traced_value = value
+                if same and same[0].traced_value is value:
+                    return same[0]
+                result = self._dressed(ref, value)
+        finally:
+            self.busy = busy
+        is_shape = target == "size" or (target is getattr and args[1] == "shape")
+        if not is_shape or not isinstance(result, tuple):
+            return result
+        return Shape(result) if any(map(is_traced, result)) else torch.Size(result)
+
+    def _record(self, target: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Ref, Any]:
+        if len(self.steps) > MAX_STEPS:
+            self.give_up(f"it makes more than {MAX_STEPS:,} calls")
+        frames = list(self._frames())
+        if namespaces := missed_redirects(frames):
+            raise CannotTrace("it calls a nested constructor through another name", namespaces)
+        name = self._fresh_name(target)
+        meta = self.location([(frame, frame.f_lineno) for frame in reversed(frames)])
+        self.steps.append(Step(name, target, *self.with_refs((args, kwargs)), meta))
+        values, named = from_torch(map_aggregate((args, kwargs), self._as_value))
+        op = f"method.{target}" if isinstance(target, str) else op_name(target)
+        node = Node(name, op, values, named, meta, target)
+        effects = len(self.ctx.effects)
+        self.ctx.rebound = None
+        (value,) = self._engine.run(Graph("", (), (node,), (Ref(name),)), ())
+        self.saw_unknown |= type(value) is Unknown
+        if len(self.ctx.effects) == effects and value is not None and not any(tensors_in(value)):
+            self.steps[-1] = self.steps[-1]._replace(removable=True)
+        if type(value) is Unknown and not _returns_tensor(target, args):
+            self.give_up(f"the result of `{name}` is not known")
+        return Ref(name), value
+
+    def dress_input(self, name: str, value: Any) -> Any:
+        return self._dressed(Ref(name), value)
+
+    def _dressed(self, ref: Ref, value: Any) -> Any:
+        options = [option for _, option in value.options] if type(value) is Cases else [value]
+        if all(isinstance(option, Value) for option in options):
+            return TracedTensor.make(ref, value)
+        if all(isinstance(option, tuple) for option in options):
+            return self._items(TracedNumber(ref, value), options)
+        if type(value) is Cases:
+            self.give_up("the type of a result depends on the sizes")
+        return TracedNumber(ref, value) if is_symbolic(value) else to_torch(value)
+
+    def _items(self, whole: TracedNumber, options: list[Any]) -> tuple[Any, ...]:
+        """Python needs a tuple's length, so a length that depends on sizes is a decision."""
+        *lengths, length = sorted({len(option) for option in options}, reverse=True)
+        if lengths:
+            count = self.call(len, (whole,), {})
+            length = next((k for k in lengths if count == k), length)
+        items = []
+        for index in range(length):
+            if len(options) == 1 and type(options[0][index]) in (int, float, bool):
+                items.append(options[0][index])
+            else:
+                items.append(self.call(operator.getitem, (whole, index), {}))
+                if not any(isinstance(v, tuple) for v in items[-1:]):
+                    self.steps[-1] = self.steps[-1]._replace(removable=True)
+        kind = type(options[0])
+        return kind(*items) if graphs.tuple_fields(kind) else tuple(items)
+
+    # Questions that Python asks
+
+    def concrete(self, number: TracedNumber) -> int:
+        value = number.traced_value
+        if number.__class__ is bool:
+            return int(self.decide(number))
+        if symbols_of(value) and type(known := self.ctx.simplify(value)) is int:
+            return known
+        self.give_up(f"Python needs the value of `{value}`", may_redirect=True)
+
+    def decide(self, number: TracedNumber) -> bool:
+        """The truth of a value on this path. An open question is noted, to trace both answers."""
+        if number.__class__ is not bool:
+            return bool(number != 0)
+        condition = truth(self.ctx, number.traced_value)
+        if not self.ctx.is_possible(condition) or not self.ctx.is_possible(not_(condition)):
+            return self.ctx.is_possible(condition)
+        if len(self.decisions) >= MAX_DECISIONS:
+            self.give_up(f"it branches on sizes more than {MAX_DECISIONS} times in a row")
+        answers = self._answers[len(self.decisions) :]
+        answer = answers[0] if answers else True
+        self.decisions.append(Decision(len(self.steps), number.traced_ref, self.location()))
+        if not self.ctx.facts.assume(condition if answer else not_(condition)):
+            raise DeadPath
+        return answer
+
+
+def _returns_tensor(target: Any, args: Sequence[Any]) -> bool:
+    """Whether tracing may go on after a call about which nothing is known."""
+    asks = ("size", "dim", "numel", "stride", "item", "tolist", "is_contiguous")
+    return target not in (getattr, len, bool, int, float, *asks)

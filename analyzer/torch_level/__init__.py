@@ -1,0 +1,28 @@
+"""Calls of PyTorch's Python API, as in FX and Dynamo graphs, resolved to ATen rules.
+
+Generated bindings pick an overload by its schema. Functions and modules that PyTorch writes in
+Python run as they are, on stand-ins for their tensors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..values import Unknown, tensors_in
+from .functions import call_function
+from .methods import call_method
+
+if TYPE_CHECKING:
+    from ..context import Context
+    from ..graph import Node
+
+
+def call(ctx: Context, node: Node, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """The value of a node that has a live `target`."""
+    for tensor in tensors_in((args, kwargs) if kwargs else args):
+        if type(tensor) is Unknown and node.op != "operator.getitem":
+            return tensor
+    if isinstance(node.target, str):
+        return call_method(ctx, node.target, args, kwargs)
+    return call_function(ctx, node.target, args, kwargs)

@@ -1,0 +1,104 @@
+"""Private names behind PyTorch's Python front end: schemas, markers and module internals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from . import private
+
+# Python functions that Dynamo leaves in graphs, by `module.name`.
+ENTER_AUTOCAST = "torch.amp.autocast_mode._enter_autocast"
+EXIT_AUTOCAST = "torch.amp.autocast_mode._exit_autocast"
+_CHECKS = ("_check", "_check_index", "_check_value")
+CHECKS = tuple(f"torch.{name}" for name in (*_CHECKS, "_assert"))
+CHECK_IS_SIZE = "torch._check_is_size"
+NO_EFFECT = (
+    "torch._C._set_grad_enabled",
+    "torch._C._log_api_usage_once",
+    "torch._C._set_fwd_grad_enabled",
+    "torch._C._set_deterministic_algorithms",
+    "torch._C._autograd._saved_tensors_hooks_disable",
+    "torch._C._autograd._saved_tensors_hooks_enable",
+    "torch.autograd.grad_mode._enter_inference_mode",
+    "torch.autograd.grad_mode._exit_inference_mode",
+    "torch.nn.attention._sdpa_kernel",
+    "torch.nn.attention._backend_from_string",
+)
+FUNCTORCH_MODULE = "torch._C._functorch"
+# What a jagged tensor's own methods and fields stand for.
+NESTED_PARTS = {
+    "offsets": "_nested_get_offsets",
+    "lengths": "_nested_get_lengths",
+    "values": "values",
+}
+# Methods of `torch.nn` modules that only refresh a cache of their weights.
+WEIGHT_CACHE_METHODS = ("_update_flat_weights", "flatten_parameters")
+
+
+def schemas(packet: Any) -> list[tuple[str, Any]]:
+    """The overloads that Python can call, without those that exist for TorchScript alone."""
+    in_dispatcher = private("torch._C:_dispatch_has_kernel")
+    found = []
+    for overload in packet.overloads():
+        schema = getattr(packet, overload)._schema
+        suffix = f".{schema.overload_name}" if schema.overload_name else ""
+        if in_dispatcher(schema.name + suffix):
+            found.append((f"{schema.name.replace('::', '.')}.{overload}", schema))
+    return found
+
+
+def is_native_function(function: Any) -> bool:
+    """Whether a builtin is one of the generated bindings of an ATen operator."""
+    holders = ("_VariableFunctions", "_nn", "_linalg", "_fft", "_special", "_nested")
+    name = function.__name__
+    return any(getattr(private(f"torch._C:{holder}"), name, None) is function for holder in holders)
+
+
+def custom_operator(target: Any) -> Any:
+    """The overload behind a `torch.library.custom_op` function, else None."""
+    is_custom = isinstance(target, private("torch._library.custom_ops:CustomOpDef"))
+    return target._opoverload if is_custom else None
+
+
+def forward_hooks(module: Any) -> tuple[Iterable[Any], Iterable[Any]] | None:
+    """A module's hooks before and after `forward`; None if some take keywords or are global."""
+    everywhere = private("torch.nn.modules.module")
+    if module._forward_pre_hooks_with_kwargs or module._forward_hooks_with_kwargs:
+        return None
+    if everywhere._global_forward_hooks or everywhere._global_forward_pre_hooks:
+        return None
+    return module._forward_pre_hooks.values(), module._forward_hooks.values()
+
+
+def hollow_tensor(kind: type) -> Any:
+    """An instance of a tensor subclass that has no storage."""
+    return private("torch:Tensor._make_wrapper_subclass")(kind, ())
+
+
+def without_torch_function() -> Any:
+    return private("torch._C:DisableTorchFunction")()
+
+
+def in_functorch_transform() -> bool:
+    return private("torch._C._functorch:peek_interpreter_stack")() is not None
+
+
+def assert_function() -> Any:
+    return private("torch:_assert")
+
+
+def check_functions() -> list[Any]:
+    """The checks that take a condition and a function that words the message."""
+    return [private(f"torch:{name}") for name in _CHECKS]
+
+
+def dynamo_is_loaded(modules: Iterable[str]) -> bool:
+    return "torch._dynamo" in modules
+
+
+def uncompiled(target: Any) -> Any:
+    """The module or function that `torch.compile` wrapped."""
+    return getattr(target, "_orig_mod", None) or getattr(
+        target, "_torchdynamo_orig_callable", target
+    )

@@ -1,0 +1,175 @@
+"""Capturing plain modules and functions."""
+
+import math
+
+import pytest
+import torch
+from torch import nn
+
+from shapeproof import analyze
+from shapeproof.errors import SpecError, TargetError
+from support.oracle import guard_texts
+from support.torch_level import assert_same_as_python
+
+
+def asks_about_types(x):
+    if isinstance(x, torch.Tensor) and x.dim() == 2 and x.dtype is torch.float32:
+        assert isinstance(x.size(0), int)
+        return x.view(-1, 3)
+    return x
+
+
+def branches_on_sizes(x):
+    if x.shape[0] > 2:
+        x = x.view(-1, 2)
+    elif x.shape[0] == x.shape[1]:
+        return x[0]
+    return x.t()
+
+
+def asserts(x):
+    assert x.size(0) % 2 == 0, "even rows"
+    if x.size(1) > 2:
+        raise ValueError("too wide")
+    torch._check(x.size(0) != x.size(1))
+    return x
+
+
+def unpacks_chunks(x):
+    first, _, third = x.chunk(3)
+    return first, third
+
+
+def asks_the_rank_after_squeeze(x):
+    y = x.squeeze()
+    return y.mean(1) if y.dim() == 2 else y.reshape(-1)
+
+
+def returns_more_for_some_sizes(x):
+    return (x, x.t()) if x.shape == (2, 3) else (x, x[0], x[1])
+
+
+def loops_over_what_is_static(x):
+    return torch.stack([column.sum() for column in x.view(-1, 3).t()])
+
+
+def transposes_in_place(x):
+    y = x.clone()
+    y.t_()
+    return y.view(y.size(0), 2)
+
+
+def unpacks_the_wrong_rank(x):
+    b, s, d = x.shape
+    return x.view(b * s, d)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        asks_about_types,
+        branches_on_sizes,
+        asserts,
+        unpacks_chunks,
+        asks_the_rank_after_squeeze,
+        returns_more_for_some_sizes,
+        loops_over_what_is_static,
+        transposes_in_place,
+        unpacks_the_wrong_rank,
+    ],
+)
+def test_python_control_flow_is_exact(function):
+    analysis = assert_same_as_python(function, "[n, m]", sizes=range(6))
+    assert not analysis.program.notes
+
+
+def test_the_graph_module_computes_what_the_code_does():
+    module = analyze(branches_on_sizes, {"x": "[n, m]"}).program.source
+    for sizes in ((4, 3), (2, 2), (1, 3)):
+        x = torch.randn(sizes)
+        torch.testing.assert_close(module(x), branches_on_sizes(x))
+
+
+def test_both_sides_of_a_branch_on_data_are_checked():
+    def gate(x):
+        return x.view(-1, 2) if x.sum() > 0 else x.view(-1, 3)
+
+    assert analyze(gate, {"x": "[6*n]"}).verdict == "proved"
+    assert analyze(gate, {"x": "[6*n + 1]"}).verdict == "refuted"
+
+
+class Stateful(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm = nn.BatchNorm1d(3)
+        self.history, self.last = [], None
+
+    def forward(self, x, scale=2, mask=None):
+        self.last = self.extra = x.mul_(scale) + torch.randn(len(x), 3)
+        self.history.append(x)
+        torch.set_grad_enabled(False)
+        return self.norm(x if mask is None else x * mask) / math.sqrt(x.size(0))
+
+
+def test_capture_leaves_nothing_behind():
+    model, x = Stateful(), torch.ones(4, 3)
+    random_state, names = torch.get_rng_state(), dict(globals())
+    assert guard_texts(analyze(model, {"x": "[b, 3]"})) == ["b >= 2"]
+    assert analyze(model, example_inputs=(x,)).verdict == "proved"
+    assert (model.history, model.last, hasattr(model, "extra")) == ([], None, False)
+    assert model.norm.num_batches_tracked == 0
+    assert torch.equal(x, torch.ones(4, 3))
+    assert torch.equal(torch.get_rng_state(), random_state)
+    assert torch.is_grad_enabled()
+    assert globals() == names
+
+
+def test_findings_point_at_the_users_line_and_module():
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.head = nn.Linear(4, 2)
+
+        def forward(self, x):
+            return self.head(x)
+
+    (finding,) = analyze(Net(), {"x": "[b, d]"}).findings
+    assert (finding.frame.code, finding.module) == ("return self.head(x)", "Net.head")
+
+
+def test_examples_and_specs_combine():
+    def step(batch, heads, *, bias):
+        return batch["ids"].view(-1, heads) + bias
+
+    example = (({"ids": torch.ones(8, dtype=torch.int64)}, 4), {"bias": torch.ones(4)})
+    analysis = analyze(step, {"batch_ids": "[n]"}, example_inputs=example)
+    assert guard_texts(analysis) == ["n % 4 == 0"]
+    assert analysis.accepts({"ids": torch.ones(12, dtype=torch.int64)}, 4, bias=torch.ones(4))
+
+
+def test_what_tracing_cannot_follow_is_exported():
+    def choose(x):
+        y = x.view(-1, 7)
+        return torch.cond(y.sum() > 0, lambda y: y + 1, lambda y: y - 1, (y,))
+
+    analysis = analyze(choose, {"x": "[n]"})
+    assert "n % 7 == 0" in guard_texts(analysis)
+    assert "control-flow operator" in analysis.program.notes[-1]
+
+
+def test_a_loop_over_a_symbolic_size_is_never_proved():
+    def unrolled(x):
+        return sum(x[i % 2] if i < 100 else x.view(0) for i in range(x.size(0)))
+
+    analysis = analyze(unrolled, {"x": "[n]"}, assume=["n >= 2"])
+    assert analysis.verdict == "unknown"
+    assert "Python needs the value of `n`" in analysis.program.notes[-1]
+
+
+def test_names_what_is_missing():
+    with pytest.raises(SpecError, match="missing a required argument: 'x'"):
+        analyze(Stateful())
+    with pytest.raises(SpecError, match="no input named `y`; its inputs are: x, scale, mask"):
+        analyze(Stateful(), {"y": "[b, 3]"})
+    with pytest.raises(TargetError, match=r"cannot capture.*NameError.*test_capture.py:\d+"):
+        analyze(lambda x: x + undefined, {"x": "[n]"})  # noqa: F821
