@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
-from ...solvers import Size, all_of, any_of, eq, ge, gt, le, ne, not_
+from ...solvers import Size, all_of, any_of, eq, ge, gt, le
 from ..context import Context, UnsupportedError
 from ..dtypes import BFLOAT16, FLOAT8, complex_of, real_of
-from ..elementwise import broadcast, require_broadcasts_to
+from ..elementwise import broadcast
 from ..registry import rule
 from ..values import Dense, Layout, placed_dense
 from .copies import contiguous
@@ -125,7 +126,7 @@ def split_evenly(ctx: Context, x: Dense, sections: Size, dim: int = 0) -> tuple[
 def split_at(ctx: Context, x: Dense, indices: Sequence[Size], dim: int = 0) -> tuple[Dense, ...]:
     dim = sliced_dim(ctx, x, dim)
     bounds = (0, *indices, None)
-    return tuple([slice_(ctx, x, dim, start, end) for start, end in zip(bounds, bounds[1:])])
+    return tuple([slice_(ctx, x, dim, start, end) for start, end in pairwise(bounds)])
 
 
 def _split_along(dim: int, least_rank: int, ctx: Context, x: Dense, cuts: Any) -> tuple[Dense, ...]:
@@ -224,16 +225,6 @@ def imag(ctx: Context, x: Dense) -> Dense:
 @rule("_reshape_alias")
 def reshape_alias(ctx: Context, x: Dense, size: Sequence[Size], stride: Sequence[Size]) -> Dense:
     return x.viewed(size, lambda old: old._replace(strides=tuple(stride), open_when=False))
-
-
-@rule("sum_to_size")
-def sum_to_size(ctx: Context, x: Dense, size: Sequence[Size]) -> Any:
-    require_broadcasts_to(ctx, size, x.sizes, "the result")
-    extra = x.ndim - len(size)
-    shrunk = [all_of(eq(n, 1), ne(old, 1)) for n, old in zip(size, x.sizes[extra:])]
-    if size and not extra and ctx.branch(not_(any_of(*shrunk))):
-        return x
-    return x.new(size, ctx.call("sum.default", x).dtype)
 
 
 @rule("linalg_diagonal")

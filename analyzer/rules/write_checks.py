@@ -26,8 +26,8 @@ KEEPS_DTYPE = _names("""neg negative ceil floor round trunc fix""")
 CASTS_RESULT = _names("cat concat concatenate stack hstack vstack dstack row_stack column_stack")
 # These compute in the dtype of `out`.
 TAKES_DTYPE_OF_OUT = _names(
-    """zeros ones empty full arange linspace logspace eye rand randn randint randperm sum nansum prod
-    cumsum cumprod"""
+    """zeros ones empty full arange linspace logspace eye rand randn randint randperm sum nansum
+    prod cumsum cumprod"""
 )
 
 # These refuse an expanded target and any overlap with another operand.
