@@ -138,7 +138,7 @@ class _Violations:
         candidates = [
             (read, guard)
             for read, guard in self._declared.traced
-            if guard.frame and (read is violation.condition or symbols_of(read) & names)
+            if read is violation.condition or symbols_of(read) & names
         ]
         traced = max(candidates, key=likeness)[1].frame if candidates else None
         return traced or violation.bullet.frame or self._failure.frame

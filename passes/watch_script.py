@@ -17,6 +17,8 @@ from ..errors import TargetError
 from .watch import watch
 
 _INTERRUPTED = 130
+# A script's own wrapper around standard output would close it on being freed.
+_replaced_streams: list[object] = []
 
 
 def run_script(script: str, arguments: Sequence[str]) -> tuple[DebugReport, int]:
@@ -40,6 +42,7 @@ def run_script(script: str, arguments: Sequence[str]) -> tuple[DebugReport, int]
     with suppress(OSError, ValueError, AttributeError):
         sys.stdout.flush()
     # The report goes where the user asked, wherever the script has moved.
+    _replaced_streams.extend((sys.stdout, sys.stderr))
     sys.stdout, sys.stderr = streams
     with suppress(OSError):
         os.chdir(folder)

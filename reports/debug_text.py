@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from ..analyzer.logs.diagnosis import counted
 from ..analyzer.recompiles import Compilation, DebugReport, Recompile
-from .text import finding_text
-
-_MAX_ROWS = 40
+from .text import finding_text, table
 
 
 def debug_text(report: DebugReport) -> str:
@@ -15,7 +13,7 @@ def debug_text(report: DebugReport) -> str:
         sections.append(_timeline(report.recompiles))
     guarded = [c for c in report.compilations if c.guards or (c.inputs and not report.findings)]
     if guarded:
-        sections.append(_capped("guards", [_guards(compilation) for compilation in guarded]))
+        sections.append(table("guards", [[_guards(compilation)] for compilation in guarded]))
     if report.notes:
         sections.append("\n".join(f"note: {note}" for note in report.notes))
     return "\n\n".join(section.rstrip("\n") for section in sections)
@@ -31,19 +29,13 @@ def _headline(report: DebugReport) -> str:
     return f"{report.name}: " * bool(report.name) + ", ".join(parts)
 
 
-def _capped(title: str, rows: list[str]) -> str:
-    more = len(rows) - _MAX_ROWS
-    rest = [f"  ... and {more} more; --format json lists them"] if more > 0 else []
-    return "\n".join([f"{title}:", *rows[:_MAX_ROWS], *rest])
-
-
 def _label(item: Recompile | Compilation) -> str:
     rank = "" if item.rank is None else f"rank {item.rank}"
     return " ".join(filter(None, (rank, item.compile_id or "export", item.function)))
 
 
 def _timeline(recompiles: list[Recompile]) -> str:
-    table = [
+    rows = [
         (
             _label(recompile),
             recompile.cause + " (limit hit)" * recompile.hit_limit,
@@ -53,16 +45,14 @@ def _timeline(recompiles: list[Recompile]) -> str:
         )
         for recompile in recompiles
     ]
-    widths = [max(map(len, column)) for column in zip(*table[:_MAX_ROWS])]
-    rows = ["  ".join(cell.ljust(n) for cell, n in zip(row, widths) if n) for row in table]
-    return _capped("recompilations, in order", [f"  {row}".rstrip() for row in rows])
+    return table("recompilations, in order", rows)
 
 
 def _guards(compilation: Compilation) -> str:
     inputs = f"({', '.join(compilation.inputs)})" if compilation.inputs else ""
     kept, recorded = len(compilation.guards), compilation.recorded
     reduced = f": {recorded} shape guards come down to {kept}" if kept < recorded else ""
-    lines = [f"  {_label(compilation)} {inputs}".rstrip() + reduced]
+    lines = [f"{_label(compilation)} {inputs}".rstrip() + reduced]
     usual = [g for g in compilation.guards if g.frame is None and g.condition.endswith("] >= 2")]
     guards = [guard for guard in compilation.guards if guard not in usual]
     width = min(max((len(guard.condition) for guard in guards), default=0), 60)

@@ -26,6 +26,7 @@ _BRANCH = re.compile(r"^(?:if|elif|assert|match)\b|\sif\s")
 _PYTHON_ORIGIN = re.compile(r"_dynamo[/\\](?:variables|symbolic_convert)")
 _COMPILER_ORIGIN = re.compile(r"_inductor|_functorch")
 _JAGGED = re.compile(r"\._(?:offsets|lengths|m(?:in|ax)_seqlen|metadata_cache|ragged_idx)")
+_WARM_UP = "warm up once on each side of the guard, or pad the input to keep it on one side"
 _DTYPES = {
     "Float": "float32",
     "Double": "float64",
@@ -266,17 +267,17 @@ def _by_origin(seen: Cause, guard: Guard, subjects: list[str]) -> Cause:
         return seen._replace(
             key="compiler-guard",
             summary=f"the compiler chose its kernels for one range of {seen.subject}",
-            help="warm up once on each side of the guard",
+            help=_WARM_UP,
         )
     if _in_python(guard) and guard.frame is not None:
         return _loop(seen) if _LOOP.search(_code(guard)) else _branch(seen)
     if "%" not in guard.text and re.search(r"(?:[!=]= [01]|>= 2|> 1)$", guard.text):
-        inner = re.sub(r" \S+ \d$", "", guard.text)
-        return _zero_or_one(seen, f"a size inside the graph, {inner},")
+        inner = _zero_or_one(seen, f"a size computed from {seen.subject}")
+        return inner._replace(help=_WARM_UP)
     return seen._replace(
         key="operator-guard",
         summary=f"an operator was traced for one case of {' and '.join(subjects)}",
-        help="warm up once on each side of the guard, or pad the input to keep it on one side",
+        help=_WARM_UP,
     )
 
 

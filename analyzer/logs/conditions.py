@@ -25,6 +25,7 @@ from ...solvers import (
     text,
 )
 from ...solvers.cond import Literal
+from ...solvers.facts import Facts
 from ...solvers.parsing import parse_condition, parse_size
 from ...solvers.prover import Prover
 from ..recompiles import ShownGuard
@@ -66,7 +67,12 @@ def size(expression: str) -> Size | None:
 
 def readable(guard: str) -> str:
     read = None if ".stride(" in guard else condition(guard)  # A stride reads best on the left.
-    return user_names(guard) if read is None or isinstance(read, bool) else text(read)
+    if read is None or isinstance(read, bool):
+        return user_names(guard)
+    sizes = [ge(symbol(name), 1) for name in read.symbols if ".shape[" in name]
+    short = Facts(sizes).simplify(read)
+    # `h <= 0 or h >= 33` becomes `h >= 33`, but `n >= 2` must not turn into `n != 1`.
+    return text(short if " or " in text(read) and not isinstance(short, bool) else read)
 
 
 def between(value: Size, low: int | None, high: int | None) -> Bool:

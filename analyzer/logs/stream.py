@@ -27,6 +27,8 @@ _UNPACKERS: dict[bytes, Callable[..., Any]] = {
 }
 # Colours and cursor moves, also as `script`, syslog and some CI systems spell them.
 _ESCAPES = re.compile(r"(?:\x1b|\^\[|#033|\u241b)\[[0-9;?]{0,40}[A-Za-z]|\x1b\(B|[\x00\ufeff]")
+# What a chat window or an editor makes of pasted text.
+_TYPESET = dict(zip("\xa0\u202f\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "  ''\"\"---"))
 
 Progress = Callable[[int], object]
 
@@ -101,9 +103,12 @@ def _texts(file: BinaryIO, progress: Progress) -> Iterator[str]:
 
 
 def clean(text: str) -> str:
-    """The text without colour codes and byte-order marks, and with one kind of line end."""
+    """The text without colour codes, with plain punctuation and with one kind of line end."""
     if any(mark in text for mark in ("\x1b", "^[[", "#033", "\u241b", "\ufeff")):
         text = _ESCAPES.sub("", text)
+    if not text.isascii():
+        for typeset, plain in _TYPESET.items():
+            text = text.replace(typeset, plain)
     return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
 
 

@@ -31,6 +31,7 @@ FORMS = {
     "compose": each_line("trainer-1  | {}\n"),
     "ray": each_line("\x1b[36m(Worker pid=77)\x1b[0m {}\n"),
     "container": as_container_json,
+    "pasted": lambda text: text.replace(" ", "\xa0").replace("'", "\u2019"),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: text.encode("utf-16-be"),
