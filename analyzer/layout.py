@@ -97,10 +97,16 @@ def has_size_one(sizes: Sequence[Size]) -> Bool:
     return any_of(*[eq(size, 1) for size in sizes])
 
 
-def _looks_channels_last(sizes: Sizes, strides: Sizes, inward: Order) -> Bool:
+def _inward(ndim: int) -> Order:
+    """The dims of a channels-last tensor from the innermost out."""
+    return (1, *range(ndim - 1, 1, -1), 0)
+
+
+def looks_channels_last(sizes: Sizes, strides: Sizes) -> Bool:
+    """Kernels take a tensor of 4 or 5 dims that is not empty to be channels-last."""
     conditions = [ne(strides[1], 0)]
     floor: Size = 0
-    for dim in inward:
+    for dim in _inward(len(sizes)):
         conditions.append(ge(strides[dim], floor))
         if dim == 0:
             conditions.append(ne(floor, strides[1]))
@@ -108,13 +114,13 @@ def _looks_channels_last(sizes: Sizes, strides: Sizes, inward: Order) -> Bool:
     return all_of(*conditions)
 
 
-def _could_be_channels_last(sizes: Sizes, strides: Sizes, inward: Order) -> Bool:
-    """What `_looks_channels_last` asks of the dims whose strides are never open."""
+def _could_be_channels_last(sizes: Sizes, strides: Sizes) -> Bool:
+    """What `looks_channels_last` asks of the dims whose strides are never open."""
     return all_of(
         any_of(eq(sizes[1], 1), ne(strides[1], 0)),
         *[
             any_of(eq(sizes[a], 1), eq(sizes[b], 1), le(strides[a] * sizes[a], strides[b]))
-            for a, b in combinations(inward, 2)
+            for a, b in combinations(_inward(len(sizes)), 2)
         ],
     )
 
@@ -128,14 +134,13 @@ def suggest_memory_format(ctx: Context, tensor: Dense) -> str:
     strides, open_when = ctx.strides(tensor)
     if open_when is False and strides == contiguous_strides(sizes):
         return CONTIGUOUS
-    inward = (1, *range(len(sizes) - 1, 1, -1), 0)
     filled = not_(is_empty(sizes))
     unsure = ctx.facts.simplify(all_of(open_when, has_size_one(sizes), filled))
-    nominal = ctx.facts.simplify(all_of(filled, _looks_channels_last(sizes, strides, inward)))
+    nominal = ctx.facts.simplify(all_of(filled, looks_channels_last(sizes, strides)))
     if unsure is False:
         return memory_format if ctx.branch(nominal) else CONTIGUOUS
     options = {
-        memory_format: select(unsure, _could_be_channels_last(sizes, strides, inward), nominal),
+        memory_format: select(unsure, _could_be_channels_last(sizes, strides), nominal),
         CONTIGUOUS: any_of(unsure, not_(nominal)),
     }
     names = list(options) if nominal is not False else list(reversed(options))
