@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..solvers import Bool, evaluate, holds, symbol, symbols_of, text
+from ..solvers import Bool, evaluate, holds, substitute, symbol, symbols_of, text
 from ..solvers.facts import Facts
 from ..solvers.prover import Prover, related
 from .binding import Binder
@@ -19,6 +19,9 @@ from .registry import packet_of
 from .remedies import remedy
 from .values import Dense, Value
 from .verdict import Violation
+
+if TYPE_CHECKING:
+    from .analysis import Analysis
 
 _MAX_SHOWN_INPUTS = 6
 _MAX_CHECKS_PER_CODE = 24
@@ -213,3 +216,14 @@ class Diagnosis:
             related=concern.related,
             counterexample=None if point is None else self._ordered(point),
         )
+
+
+def notes_at(analysis: Analysis, point: Mapping[str, int]) -> list[str]:
+    """A warning for `--at`, if the graph does not run there."""
+    conditions = [*analysis.binder.domain, *[guard.condition for guard in analysis.guards]]
+    broken = [text(c) for c in conditions if substitute(c, point) is False]
+    return (
+        [f"these sizes break `{broken[0]}`, so the values shown are never reached"]
+        if broken
+        else []
+    )

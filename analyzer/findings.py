@@ -26,6 +26,7 @@ class Finding:
     help: str = ""  # The remedy, ready to paste.
     counterexample: Mapping[str, Any] | None = None
     related: tuple[tuple[str, Frame], ...] = ()  # Other lines that matter, each with why.
+    replay: str = ""  # `confirmed`, `contradicted` or `inconclusive`, once it has been replayed.
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -40,4 +41,5 @@ class Finding:
             "help": self.help or None,
             "counterexample": None if self.counterexample is None else dict(self.counterexample),
             "related": [{"message": why, "source": at.location} for why, at in self.related],
+            "replay": self.replay or None,
         }

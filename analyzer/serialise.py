@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..solvers import any_of, symbol, text
-from .describe import value_dict
+from .describe import value_at, value_dict, value_text
 from .guards import site_dict
 from .values import Dense, tensors_in
 
@@ -89,3 +90,45 @@ def analysis_dict(analysis: Analysis) -> dict[str, Any]:
             "solver_calls": walk.prover.calls,
         },
     }
+
+
+def node_rows(
+    analysis: Analysis, at: Mapping[str, int], headings: bool = False
+) -> list[dict[str, Any]]:
+    """The user's inputs and every node, each before the nodes of its subgraphs.
+
+    With `headings`, each subgraph gets a row of its own.
+    """
+    walk = analysis.walk
+    users = {item.name for item in analysis.binder.user_inputs}
+    children: dict[str, list[str]] = {}
+    for path in {**dict.fromkeys(p for p in walk.values if p not in walk.nodes), **walk.nodes}:
+        if path in walk.nodes or path in users or "/" in path:
+            children.setdefault(path.rpartition("/")[0], []).append(path)
+    for subgraph in [name for name in children if name]:
+        children.setdefault(subgraph.rpartition("/")[0], []).append(subgraph)
+    rows = []
+    pending = children.get("", [])[::-1]
+    while pending:
+        path = pending.pop()
+        pending += children.get(path, [])[::-1]
+        if path in walk.values or path in walk.nodes:
+            rows.append(_node_row(analysis, path, at))
+        elif headings:
+            rows.append({"name": path, "op": "subgraph", "text": ""})
+    return rows
+
+
+def _node_row(analysis: Analysis, path: str, at: Mapping[str, int]) -> dict[str, Any]:
+    node = analysis.walk.nodes.get(path)
+    frame = node.frame if node else None
+    row = {
+        "name": path,
+        "op": node.op if node else "input",
+        "source": frame.location if frame else None,
+    }
+    if path not in analysis.walk.values:
+        return {**row, "text": "fails"}
+    value = analysis.walk.values[path]
+    value = value_at(value, at) if at else value
+    return {**row, **value_dict(value), "text": value_text(value)}

@@ -1,0 +1,5 @@
+"""`python -m shapeproof`."""
+
+from .cli import main
+
+main()

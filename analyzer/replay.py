@@ -1,0 +1,87 @@
+"""Confirming counterexamples on real kernels, with made-up weights."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from ..solvers import evaluate
+from ..solvers.prover import Verdict
+from .analysis import Analysis
+from .diagnosis import culprit
+from .examples import example_inputs
+from .findings import Finding
+from .interpreter import NodeError, run_graph
+from .isolation import ChildError, isolated
+from .model_test import compare_with_model
+from .values import Dense
+
+MAX_REPLAY_BYTES = 8 << 30
+_SEEDS = 3  # Other contents may get past a data condition that the first ones break.
+
+
+def real_failure(
+    analysis: Analysis, point: Mapping[str, Any], seed: int = 0
+) -> tuple[str, str] | None:
+    """The path of the node that raises at this point and its message, or None if the graph runs."""
+
+    def run() -> tuple[str, str] | None:
+        inputs = example_inputs(analysis.binder, point, seed)
+        try:
+            with torch.no_grad():
+                run_graph(analysis.program.graph, inputs)
+        except NodeError as error:
+            message = str(error.cause).strip().partition("\n")[0]
+            return error.path, f"{type(error.cause).__name__}: {message[:200]}"
+        return None
+
+    inputs = [value for value in analysis.binder.values.values() if isinstance(value, Dense)]
+    if sum(evaluate(value.form.layouts[0].capacity, point) for value in inputs) > MAX_REPLAY_BYTES:
+        raise ChildError(f"its inputs and weights take more than {MAX_REPLAY_BYTES >> 30} GiB")
+    return isolated(run)
+
+
+def _outcome(analysis: Analysis, point: Mapping[str, Any], predicted: str) -> tuple[str, str]:
+    """`confirmed`, `contradicted` or `inconclusive`, and the words for it."""
+    if predicted not in analysis.walk.nodes:
+        return "inconclusive", "the backward pass is not replayed"
+    on_cpu = all(
+        v.device in ("cpu", "meta") for v in analysis.binder.values.values() if isinstance(v, Dense)
+    )
+    for seed in range(_SEEDS):
+        try:
+            failure = real_failure(analysis, point, seed)
+        except ChildError as error:
+            return "inconclusive", str(error)
+        if failure is None:
+            certain = on_cpu and "/" not in predicted
+            return "contradicted" if certain else "inconclusive", "the graph ran on the CPU"
+        if failure[0] == predicted or predicted.startswith(f"{failure[0]}/"):
+            return "confirmed", f"{predicted} raised {failure[1]}"
+    assert failure is not None
+    return "inconclusive", f"it failed elsewhere: {failure[0]} raised {failure[1]}"
+
+
+def _replayed(analysis: Analysis, finding: Finding) -> Finding:
+    points = [v.point for v in analysis.violations if v.guard.site.path == finding.node]
+    if finding.counterexample not in points or finding.severity != "error":
+        return finding
+    assert finding.counterexample is not None
+    failing = culprit(analysis.derived.requirements, finding.counterexample)
+    status, words = _outcome(
+        analysis, finding.counterexample, failing.site.path if failing else finding.node
+    )
+    return replace(finding, replay=status, notes=(*finding.notes, f"replay {status}: {words}"))
+
+
+def replay_into(analysis: Analysis) -> None:
+    """Replay each counterexample, and test the graph against its Python module if there is one."""
+    analysis.findings = [_replayed(analysis, finding) for finding in analysis.findings]
+    statuses = {finding.replay for finding in analysis.findings if finding.replay}
+    if "contradicted" in statuses:
+        analysis.exact = False
+        analysis.verdict = Verdict.REFUTED if "confirmed" in statuses else Verdict.UNKNOWN
+    compare_with_model(analysis)

@@ -1,0 +1,193 @@
+"""Analysing one target or many: time limits, worker processes, progress and the exit code."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from ..analyzer.analysis import Analysis, analyze
+from ..analyzer.context import debugging
+from ..analyzer.readers import split_target
+from ..errors import Error, SpecError, TargetError
+from ..reports.output import emit
+from ..reports.render import Unfinished, View, document, section
+from ..reports.text import printable
+from .options import EXIT_CODES, check_report_path
+
+_GRACE_SECONDS = 1.0  # The analysis stops itself at the deadline; the alarm is for all else.
+
+
+@dataclass(frozen=True)
+class Request:
+    command: Literal["check", "shapes", "guards"]
+    inputs: Mapping[str, str]
+    assume: Sequence[str]
+    allow_empty: bool
+    replay: bool
+    backward: bool
+    trust_fallback: bool
+    timeout: float | None
+    output_format: str
+    at: Mapping[str, int] = field(default_factory=dict)
+
+
+class Result(NamedTuple):
+    verdict: str
+    section: Any
+    error: str = ""
+
+
+class _Alarm(BaseException):
+    pass
+
+
+@contextmanager
+def _time_limit(seconds: float | None) -> Iterator[None]:
+    def ring(number: int, frame: object) -> None:
+        raise _Alarm
+
+    usable = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
+    if seconds is None or not usable:
+        yield
+        return
+    previous = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, seconds + _GRACE_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+def _analysed(target: str, request: Request) -> Analysis:
+    analysis = analyze(
+        target,
+        request.inputs,
+        request.assume,
+        request.allow_empty,
+        trust_fallback=request.trust_fallback,
+        replay=request.replay,
+        backward=request.backward,
+        timeout=request.timeout,
+    )
+    if request.command == "guards" or request.output_format == "html":
+        from ..analyzer.audit import audit_into
+
+        audit_into(analysis)
+    if unknown := [
+        n for n in request.at if n not in analysis.binder.symbols and n not in analysis.walk.symbols
+    ]:
+        known = ", ".join(analysis.binder.symbols) or "none"
+        raise SpecError(
+            f"--at names `{unknown[0]}`, which is not a symbol (the symbols are: {known})"
+        )
+    if request.at:
+        from ..analyzer.diagnosis import notes_at
+
+        analysis.notes += notes_at(analysis, request.at)
+    return analysis
+
+
+def _unfinished(
+    target: str, verdict: Literal["error", "unknown"], why: str, request: Request
+) -> Result:
+    rendered = section(Unfinished(target, verdict, why), request.output_format)
+    return Result(verdict, rendered, why if verdict == "error" else "")
+
+
+def process(target: str, request: Request) -> Result:
+    try:
+        # What a user's Python prints must not end up inside the report.
+        with _time_limit(request.timeout), redirect_stdout(sys.stderr):
+            analysis = _analysed(target, request)
+            view = View(analysis, request.command, request.at)
+            return Result(str(analysis.verdict), section(view, request.output_format))
+    except _Alarm:
+        return _unfinished(target, "unknown", "the time limit was reached", request)
+    except Error as error:
+        return _unfinished(target, "error", str(error), request)
+    except MemoryError:
+        return _unfinished(target, "error", "there is not enough memory to analyse it", request)
+    except Exception as error:
+        if debugging():
+            raise
+        why = f"Shapeproof failed ({type(error).__name__}: {error}); SHAPEPROOF_DEBUG=1 shows where"
+        return _unfinished(target, "unknown", why, request)
+
+
+def _expanded(targets: Sequence[str]) -> list[str]:
+    """The targets, with each folder replaced by the archives under it."""
+    found = []
+    for target in targets:
+        if not os.path.isdir(target):
+            found.append(target)
+            continue
+        walk = os.walk(target)
+        inside = [os.path.join(d, n) for d, _, names in walk for n in names if n.endswith(".pt2")]
+        if not inside:
+            raise TargetError(f"the folder {target} holds no .pt2 file")
+        found += sorted(inside)
+    return found
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[], None]]:
+    if total < 2 or not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("analysing", total=total)
+        yield lambda: bar.advance(task)
+
+
+def _collect(targets: list[str], request: Request, jobs: int) -> list[Result]:
+    results: dict[int, Result] = {}
+    try:
+        with _progress(len(targets)) as advance:
+            if jobs > 1 and len(targets) > 1:
+                from .workers import in_parallel
+
+                finished = in_parallel(process, targets, request, jobs)
+            else:
+                finished = ((i, process(target, request)) for i, target in enumerate(targets))
+            for index, result in finished:
+                died = "the process that analysed it died"
+                results[index] = result or _unfinished(targets[index], "unknown", died, request)
+                advance()
+    except KeyboardInterrupt:
+        pass
+    return [
+        results.get(index) or _unfinished(target, "unknown", "interrupted", request)
+        for index, target in enumerate(targets)
+    ]
+
+
+def run_all(given: Sequence[str], request: Request, output: str | None, jobs: int = 1) -> int:
+    """Analyse the targets, write the report, and return the exit code."""
+    targets = _expanded(given)
+    check_report_path(output, [split_target(target)[0] for target in targets])
+    results = _collect(targets, request, jobs)
+    if len(results) == 1 and results[0].error:
+        raise Error(results[0].error)
+    plain = request.output_format == "text"
+    emit(document([result.section for result in results], request.output_format), output, plain)
+    counts = Counter(result.verdict for result in results)
+    if len(results) > 1:
+        for target, result in zip(targets, results):
+            if result.error:
+                print(printable(f"error: {target}: {result.error}"), file=sys.stderr)
+        summary = ", ".join(
+            f"{counts[verdict]} {verdict}" for verdict in EXIT_CODES if counts[verdict]
+        )
+        print(f"{len(results)} targets: {summary}", file=sys.stderr)
+    return EXIT_CODES[next(v for v in ("error", "refuted", "unknown", "proved") if counts[v])]
