@@ -1,0 +1,287 @@
+"""Losses that compare tensors element by element, distances, and their backward operators."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ....solvers import any_of, eq, gt, ne, not_
+from ...context import Context
+from ...elementwise import broadcast, new_elementwise, new_like, require_broadcasts_to
+from ...layout import is_contiguous
+from ...registry import rule
+from ...values import Dense, Sizes, is_empty
+from ..operands import common_device, dtypes_in, require_castable, result_type, to_float
+from .checks import (
+    require_alike,
+    require_kernel,
+    require_min_rank,
+    require_rank,
+    require_shape,
+)
+
+NONE, MEAN, SUM = range(3)  # The values of `reduction`.
+
+
+def reduced(losses: Dense, reduction: int) -> Dense:
+    return losses if reduction == NONE else losses.new(())
+
+
+def _summarised(ctx: Context, losses: Dense, reduction: int) -> Any:
+    """`reduced` for losses that may be integers, which have a sum and no mean."""
+    return losses if reduction == NONE else ctx.call("mean" if reduction == MEAN else "sum", losses)
+
+
+def _combined(ctx: Context, *operands: Dense) -> Dense:
+    """The result of one pointwise kernel that promotes its operands."""
+    sizes = broadcast(ctx, *[operand.sizes for operand in operands])
+    return new_elementwise(
+        ctx, sizes, result_type(ctx, *operands), common_device(ctx, operands), operands
+    )
+
+
+def _scaled_in_place(ctx: Context, losses: Dense, factor: Dense | None, what: str) -> None:
+    if factor is not None:
+        common_device(ctx, (losses, factor))
+        require_broadcasts_to(ctx, factor.sizes, losses.sizes, what)
+        require_castable(ctx, result_type(ctx, losses, factor), losses.dtype)
+
+
+@rule("mse_loss", "smooth_l1_loss")
+def mse_loss(
+    ctx: Context, x: Dense, target: Dense, reduction: int = MEAN, beta: float = 1.0
+) -> Dense:
+    if beta < 0:
+        ctx.fail("beta cannot be negative")
+    losses = _combined(ctx, x, target)
+    require_kernel(ctx, losses)
+    return reduced(losses, reduction)
+
+
+@rule("huber_loss")
+def huber_loss(
+    ctx: Context, x: Dense, target: Dense, reduction: int = MEAN, delta: float = 1.0
+) -> Dense:
+    if delta <= 0:
+        ctx.fail("delta must be positive")
+    losses = mse_loss(ctx, x, target, NONE)
+    require_castable(ctx, losses.dtype, x.dtype)
+    # The result starts out like the input, and is laid out anew only if it has to grow.
+    fits = x.ndim == losses.ndim and all(
+        ctx.branch(eq(*pair)) for pair in zip(x.sizes, losses.sizes)
+    )
+    return reduced(new_like(ctx, x if fits else losses, x.dtype), reduction)
+
+
+@rule("l1_loss")
+def l1_loss(ctx: Context, x: Dense, target: Dense, reduction: int = MEAN) -> Any:
+    return _summarised(ctx, ctx.call("abs", ctx.call("sub.Tensor", x, target)), reduction)
+
+
+@rule("soft_margin_loss")
+def soft_margin_loss(ctx: Context, x: Dense, target: Dense, reduction: int = MEAN) -> Dense:
+    require_kernel(ctx, x, dtypes_in("hgfc"))
+    _scaled_in_place(ctx, x, target, "the target")
+    return reduced(_combined(ctx, x), reduction)
+
+
+def _squeezed(ctx: Context, x: Dense) -> Sizes:
+    return tuple([size for size in x.sizes if ctx.branch(ne(size, 1))])
+
+
+@rule("binary_cross_entropy")
+def binary_cross_entropy(
+    ctx: Context, x: Dense, target: Dense, weight: Dense | None = None, reduction: int = MEAN
+) -> Dense:
+    require_kernel(ctx, x)
+    require_alike(ctx, x, target)
+    if x.sizes != target.sizes:
+        require_broadcasts_to(ctx, _squeezed(ctx, target), _squeezed(ctx, x), "the target")
+    _scaled_in_place(ctx, x, weight, "the weight")
+    for tensor in (x, target):
+        ctx.require_data(f"0 <= {ctx.name_of(tensor)}[...] <= 1", not_(x.is_empty))
+    return reduced(new_like(ctx, x), reduction)
+
+
+@rule("binary_cross_entropy_with_logits")
+def binary_cross_entropy_with_logits(
+    ctx: Context,
+    x: Dense,
+    target: Dense,
+    weight: Dense | None = None,
+    pos_weight: Dense | None = None,
+    reduction: int = MEAN,
+) -> Dense:
+    require_kernel(ctx, x)
+    if pos_weight is not None:
+        _scaled_in_place(ctx, x, ctx.call("mul.Tensor", pos_weight, target), "the positive weight")
+    losses = ctx.call("rsub.Scalar", target, 1)
+    _scaled_in_place(ctx, losses, x, "the input")
+    _scaled_in_place(ctx, losses, weight, "the weight")
+    return reduced(losses, reduction)
+
+
+@rule("kl_div")
+def kl_div(
+    ctx: Context, x: Dense, target: Dense, reduction: int = MEAN, log_target: bool = False
+) -> Dense:
+    for tensor in (x, target):
+        require_kernel(ctx, tensor)
+    return reduced(_combined(ctx, _combined(ctx, target), _combined(ctx, target, x)), reduction)
+
+
+@rule("poisson_nll_loss")
+def poisson_nll_loss(
+    ctx: Context, x: Dense, target: Dense, log_input: bool, full: bool, eps: float, reduction: int
+) -> Dense:
+    rates = ctx.call("exp", x)
+    first, scaled = (rates, x) if log_input else (x, rates)
+    return reduced(ctx.call("sub.Tensor", first, _combined(ctx, target, scaled)), reduction)
+
+
+@rule("hinge_embedding_loss")
+def hinge_embedding_loss(
+    ctx: Context, x: Dense, target: Dense, margin: float = 1.0, reduction: int = MEAN
+) -> Dense:
+    chosen = ctx.call("ne.Scalar", target, 1)
+    return reduced(_combined(ctx, chosen, ctx.call("rsub.Scalar", x, float(margin))), reduction)
+
+
+def _require_one_rank(ctx: Context, *tensors: Dense) -> None:
+    ranks = tuple([tensor.ndim for tensor in tensors])
+    if len(set(ranks)) > 1:
+        ctx.fail("the operands have {} dims, and must have equally many", ranks)
+
+
+@rule("margin_ranking_loss")
+def margin_ranking_loss(
+    ctx: Context, x: Dense, input2: Dense, target: Dense, margin: float = 0.0, reduction: int = MEAN
+) -> Dense:
+    _require_one_rank(ctx, x, input2, target)
+    gaps = _combined(ctx, ctx.call("neg", target), ctx.call("sub.Tensor", x, input2))
+    return reduced(ctx.call("add.Scalar", gaps, float(margin)), reduction)
+
+
+@rule("cosine_embedding_loss")
+def cosine_embedding_loss(
+    ctx: Context, x: Dense, input2: Dense, target: Dense, margin: float = 0.0, reduction: int = MEAN
+) -> Dense:
+    require_rank(ctx, target, (0, 1), "the target")
+    for tensor in (x, input2):
+        require_rank(ctx, tensor, (target.ndim + 1,))
+    common_device(ctx, (x, target))
+    products = _combined(ctx, x, input2)
+    sizes = broadcast(ctx, products.sizes[:-1], target.sizes)
+    return reduced(x.new(sizes, to_float(products.dtype)), reduction)
+
+
+@rule("pairwise_distance")
+def pairwise_distance(
+    ctx: Context, x: Dense, x2: Dense, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Any:
+    gaps = ctx.call("add.Scalar", ctx.call("sub.Tensor", x, x2), float(eps))
+    return ctx.call("linalg_vector_norm", gaps, p, (-1,), keepdim)
+
+
+@rule("triplet_margin_loss")
+def triplet_margin_loss(
+    ctx: Context,
+    x: Dense,
+    positive: Dense,
+    negative: Dense,
+    margin: float = 1.0,
+    p: float = 2.0,
+    eps: float = 1e-6,
+    swap: bool = False,
+    reduction: int = MEAN,
+) -> Dense:
+    _require_one_rank(ctx, x, positive, negative)
+    pairs = [(x, positive), (x, negative), (positive, negative)][: 3 if swap else 2]
+    return reduced(_combined(ctx, *[pairwise_distance(ctx, *pair, p) for pair in pairs]), reduction)
+
+
+@rule("cosine_similarity")
+def cosine_similarity(ctx: Context, x: Dense, x2: Dense, dim: int = 1, eps: float = 1e-8) -> Any:
+    products = _combined(ctx, x, x2)
+    require_kernel(ctx, products)
+    return ctx.call("sum.dim_IntList", products, (dim,))
+
+
+@rule("cdist", "_cdist_forward", "_euclidean_dist")
+def cdist(
+    ctx: Context, x: Dense, x2: Dense, p: float = 2.0, compute_mode: int | None = None
+) -> Dense:
+    for tensor in (x, x2):
+        require_min_rank(ctx, tensor, 2, "a set of points")
+        require_kernel(ctx, tensor)
+    if p < 0 or compute_mode not in (None, 0, 1, 2):
+        ctx.fail("p cannot be negative, and the compute mode is 0, 1 or 2")
+    left, right = x.sizes[-1], x2.sizes[-1]
+    ctx.require_equal(left, right, "the points have {} and {} coordinates", left, right)
+    sizes = (*broadcast(ctx, x.sizes[:-2], x2.sizes[:-2]), x.sizes[-2], x2.sizes[-2])
+    if x.dtype is not x2.dtype or x.dtype not in dtypes_in("f"):
+        if ctx.branch(is_empty((*sizes, left))):
+            return x.new(sizes)
+        # Only the route through a matrix product has half kernels.
+        many = compute_mode in (None, 0) and any_of(gt(sizes[-1], 25), gt(sizes[-2], 25))
+        require_kernel(ctx, x, dtypes_in("f"), unless=p == 2 and any_of(compute_mode == 1, many))
+    require_alike(ctx, x, x2)
+    return x.new(sizes)
+
+
+@rule("pdist")
+def pdist(ctx: Context, x: Dense, p: float = 2.0) -> Dense:
+    require_rank(ctx, x, (2,))
+    require_kernel(ctx, x)
+    if p < 0:
+        ctx.fail("p cannot be negative")
+    count = x.sizes[0]
+    require_kernel(ctx, x, dtypes_in("f"), unless=any_of(x.is_empty, eq(count, 1)))
+    return x.new((count * (count - 1) // 2,))
+
+
+@rule("_pdist_forward")
+def pdist_kernel(ctx: Context, x: Dense, p: float = 2.0) -> Dense:
+    ctx.require(is_contiguous(ctx, x), "the input must be contiguous")
+    return pdist(ctx, x, p)
+
+
+@rule("_pdist_backward")
+def pdist_backward(ctx: Context, grad: Dense, x: Dense, p: float, distances: Dense) -> Dense:
+    require_shape(ctx, grad, pdist_kernel(ctx, x, p).sizes, "the gradient")
+    return x.new(x.sizes)
+
+
+@rule("_cdist_backward")
+def cdist_backward(
+    ctx: Context, grad: Dense, x1: Dense, x2: Dense, p: float, distances: Dense
+) -> Dense:
+    sizes = cdist(ctx, x1, x2, p).sizes
+    require_shape(ctx, grad, sizes, "the gradient")
+    return x1.new(sizes[:-2] + x1.sizes[-2:])
+
+
+@rule("mse_loss_backward", "smooth_l1_loss_backward", "huber_loss_backward")
+def loss_backward(ctx: Context, grad: Dense, x: Dense, target: Dense, *options: Any) -> Dense:
+    terms = _combined(ctx, x, target, grad)
+    fits = x.ndim == terms.ndim and all(ctx.branch(eq(*pair)) for pair in zip(x.sizes, terms.sizes))
+    return x.new(x.sizes) if fits else new_like(ctx, terms, x.dtype)
+
+
+@rule("binary_cross_entropy_backward")
+def binary_cross_entropy_backward(
+    ctx: Context, grad: Dense, x: Dense, target: Dense, *args: Any, **kwargs: Any
+) -> Dense:
+    for other in (grad, target):
+        require_alike(ctx, x, other)
+        if other.sizes != x.sizes and other.ndim:
+            require_broadcasts_to(ctx, _squeezed(ctx, other), _squeezed(ctx, x), "an operand")
+    return new_like(ctx, x)
+
+
+@rule("soft_margin_loss_backward")
+def soft_margin_loss_backward(
+    ctx: Context, grad: Dense, x: Dense, target: Dense, reduction: int
+) -> Dense:
+    result = _combined(ctx, target, _combined(ctx, target, x))
+    _scaled_in_place(ctx, result, grad, "the gradient")
+    return result
