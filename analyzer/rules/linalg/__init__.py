@@ -1,0 +1,1 @@
+"""Linear algebra. LAPACK works by columns, so most results are column-major."""
