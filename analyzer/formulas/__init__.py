@@ -1,0 +1,1 @@
+"""A tensor's elements as formulas of their position, worked out only when an index needs them."""

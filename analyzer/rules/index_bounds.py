@@ -1,0 +1,98 @@
+"""The requirement that a tensor's elements, used as indices, lie in a range."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...solvers import Bool, Size, all_of, any_of, ge, gt, implies, le, lt, not_, text
+from ..context import Context
+from ..formulas.extremes import Reach, reach
+from ..formulas.integers import truth
+from ..formulas.pieces import Piece
+from ..formulas.reading import contents_of
+from ..formulas.search import somewhere
+from ..values import Dense
+
+
+def require_indices(
+    ctx: Context, index: Dense, low: Size, high: Size, what: str, when: Bool = True
+) -> None:
+    """Where `when` holds, the operator raises unless `low <= element <= high` for every element.
+
+    `what` names the limit as a clause, as in "the table has 1024 rows". Elements that sizes decide
+    give a guard, contents give a data condition, and what cannot be told makes the result inexact.
+    """
+    when = ctx.facts.simplify(all_of(when, not_(index.is_empty)))
+    if when is False or index.device == "meta":
+        return
+    ctx.require(implies(when, le(low, high)), "there is an index, and {}", what)
+    open_to_data: list[Bool] = []
+    for piece in contents_of(ctx, index).pieces:
+        unsure = _require_piece(ctx, piece.only_where(when), index.sizes, low, high, what)
+        if piece.from_data:
+            open_to_data.append(unsure)
+        elif ctx.is_possible(unsure):
+            ctx.doubt(
+                f"its indices come from sizes in a way that is not followed, and {what}", unsure
+            )
+    needed = ctx.facts.simplify(any_of(*open_to_data))
+    if needed is not False:
+        ctx.require_data(f"{text(low)} <= {ctx.name_of(index)}[...] < {text(high + 1)}", needed)
+
+
+def _may_leave(ctx: Context, found: Reach, low: Size, high: Size) -> Bool:
+    below = found.low is None or lt(found.low, low)
+    above = found.high is None or gt(found.high, high)
+    return ctx.facts.simplify(all_of(found.when, any_of(below, above)))
+
+
+def _require_piece(
+    ctx: Context, piece: Piece, sizes: Sequence[Size], low: Size, high: Size, what: str
+) -> Bool:
+    """Require what the piece surely needs, and return where it may still leave the range."""
+    found = reach(ctx.facts, piece, sizes)
+    if found.greatest is not None:
+        fits = implies(found.when, le(found.greatest, high))
+        ctx.require(fits, "indices reach {}, and {}", found.greatest, what)
+    if found.least is not None:
+        fits = implies(found.when, ge(found.least, low))
+        ctx.require(fits, "indices go down to {}, and {}", found.least, what)
+    if found.least is not None and found.greatest is not None and piece.is_exact:
+        return False
+    unsure = _may_leave(ctx, found, low, high)
+    if unsure is False or not piece.positions:
+        return unsure
+    if piece.sure:
+        below = piece.high is not None and lt(piece.high, low)
+        above = piece.low is not None and gt(piece.low, high)
+        outside, exact = somewhere(ctx, all_of(piece.when, any_of(below, above)), sizes)
+        if exact:
+            ctx.require(
+                not_(outside), "an index leaves the range {} to {}, and {}", low, high, what
+            )
+        if piece.is_exact:
+            return False if exact else all_of(unsure, outside)
+    if piece.low is None or piece.high is None:
+        return unsure
+    leaves = all_of(piece.when, any_of(lt(piece.low, low), gt(piece.high, high)))
+    return all_of(unsure, somewhere(ctx, leaves, sizes)[0])
+
+
+def require_no_zero(ctx: Context, divisor: Dense, when: Bool = True) -> None:
+    """Where `when` holds, the operator raises if an element of an integer divisor is 0."""
+    open_to_data: list[Bool] = []
+    for piece in contents_of(ctx, divisor).pieces:
+        surely_not, possibly_not = truth(piece)
+        here = all_of(when, piece.when)
+        zero, exact = somewhere(ctx, all_of(here, not_(possibly_not)), divisor.sizes)
+        if exact and piece.sure:
+            ctx.require(not_(zero), "an integer divisor cannot be 0")
+        unsure = ctx.facts.simplify(
+            somewhere(ctx, all_of(here, not_(surely_not)), divisor.sizes)[0]
+        )
+        if piece.from_data:
+            open_to_data.append(unsure)
+        elif ctx.is_possible(unsure):
+            ctx.doubt("an integer divisor that is computed from sizes may hold a 0", unsure)
+    if (needed := any_of(*open_to_data)) is not False:
+        ctx.require_data(f"no element of the divisor {ctx.name_of(divisor)} is 0", needed)
