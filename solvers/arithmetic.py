@@ -66,12 +66,12 @@ def as_size(value: Any) -> Size:
 
 def as_condition(value: Any) -> Bool:
     """Python's truth value."""
-    return value if is_condition(value) else not_(compare("==", value, 0))  # type: ignore[no-any-return]
+    return value if is_condition(value) else not_(compare("==", value, 0))
 
 
 def negate(value: Any) -> Number:
     number = as_number(value)
-    return real("*", -1, number) if isinstance(number, Real) else -number  # type: ignore[no-any-return]
+    return real("*", -1, number) if isinstance(number, Real) else -number
 
 
 def _floor(value: Number) -> Size:

@@ -19,6 +19,9 @@ _PYTHON_SPACES = ("operator.", "math.", "builtins.")
 _INDEXING = ("operator.getitem", "operator.setitem", "method.__getitem__", "method.__setitem__")
 _NO_KWARGS: dict[str, Any] = {}
 _FxNode = torch.fx.Node
+_SEQUENCES = frozenset({tuple, list, torch.fx.immutable_collections.immutable_list})
+_OPTIONS = frozenset({torch.dtype, torch.device, torch.layout, torch.memory_format})
+_option = cache(from_torch)
 # Keyed by identity, because operators hash in Python. An entry keeps its operator alive.
 _operator_names: dict[int, tuple[str, Any]] = {}
 
@@ -113,17 +116,18 @@ class FxReader:
         return op, target if op.startswith("function.") else None
 
     def _arguments(self, items: Any) -> tuple[Any, ...]:
-        values = self._values
-        return tuple(
-            [
-                values[item.name]
-                if (kind := type(item)) is _FxNode
-                else item
-                if kind in _PLAIN
-                else self._compound(item)
-                for item in items
-            ]
-        )
+        values, converted = self._values, []
+        for item in items:
+            kind = type(item)
+            if kind is _FxNode:
+                converted.append(values[item.name])
+            elif kind in _PLAIN:
+                converted.append(item)
+            elif kind in _SEQUENCES:
+                converted.append(self._arguments(item))
+            else:
+                converted.append(_option(item) if kind in _OPTIONS else self._compound(item))
+        return tuple(converted)
 
     def _compound(self, item: Any) -> Any:
         if isinstance(item, list | tuple):

@@ -299,11 +299,12 @@ class GraphReader:
         name = self._unused_name(typed(data.get("name") or op.split(".")[:2][-1], str))
         self.nodes.append(Node(name, op, args, kwargs, meta))
         if len(outputs) == 1 and not in_tuple:
-            outputs = self._elements(outputs[0])
-        self._take_apart(self._define(name), outputs or [], meta)
+            outputs = self._elements(outputs[0]) or []
+        self._take_apart(self._define(name), outputs, meta)
 
     def _arguments(self, op: str, inputs: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        args, kwargs = [], {}
+        args: list[Any] = []
+        kwargs = {}
         for item in inputs:
             value = self._argument(item["arg"])
             kind = item.get("kind")

@@ -5,15 +5,15 @@ from __future__ import annotations
 from functools import reduce
 from typing import Any
 
-from ...solvers import Expr, Real, Size, all_of, ge, le
-from ...solvers.arithmetic import as_size, is_condition
+from ...solvers import Expr, Real, all_of, ge, le
+from ...solvers.arithmetic import is_condition
 from ..context import Context, UnsupportedError
 from ..dtypes import BOOL, COMPLEX64, FLOAT32, INT64, DType, promote
-from ..elements import DATA, UNKNOWN, Elements
+from ..elements import DATA, UNKNOWN, of_constant
 from ..registry import rule
 from ..values import Dense, new_dense
 
-_MAX_COMPARED = 64  # More symbolic elements than this have no useful least and greatest.
+_MAX_STACKED = 64  # The elements of a longer list of sizes are not followed.
 
 
 def _flattened(ctx: Context, data: Any) -> tuple[list[int], list[Any]]:
@@ -43,24 +43,24 @@ def _dtype_of(ctx: Context, item: Any) -> DType:
     return COMPLEX64 if isinstance(item, complex) else FLOAT32
 
 
-def _elements(ctx: Context, items: list[Any], dtype: DType) -> Elements:
-    tensors = [item for item in items if isinstance(item, Dense)]
-    if tensors:
-        return DATA if any(ctx.elements(tensor).from_data for tensor in tensors) else UNKNOWN
-    whole = all(isinstance(item, int | Expr) or is_condition(item) for item in items)
-    if not items or not whole or dtype.is_float or dtype.is_complex:
-        return UNKNOWN
-    values: list[Size] = list(dict.fromkeys(map(as_size, items)))
-    if sum(isinstance(value, Expr) for value in values) > _MAX_COMPARED:
-        return UNKNOWN
-    low, high = reduce(ctx.minimum, values), reduce(ctx.maximum, values)
-    fits = all_of(ge(low, dtype.limits[0]), le(high, dtype.limits[1]))
-    if dtype is not BOOL and (dtype is not INT64 or fits is False):
-        # Unsigned dtypes also take negative numbers, which wrap.
-        least = dtype.limits[0] or -dtype.limits[1]
-        inside = all_of(ge(low, least), le(high, dtype.limits[1]))
-        ctx.require(inside, "the numbers must fit in {}", dtype.name)
-    return Elements(False, low, high, low, high) if dtype is INT64 or ctx.known(fits) else UNKNOWN
+def _require_in_range(ctx: Context, items: list[Any], dtype: DType) -> None:
+    # Unsigned dtypes also take negative numbers, which wrap.
+    low, high = dtype.limits[0] or -dtype.limits[1], dtype.limits[1]
+    for item in dict.fromkeys(items):
+        if type(item) is int or (type(item) is Expr and dtype is not INT64):
+            inside = all_of(ge(item, low), le(item, high))
+            ctx.require(inside, "the number {} must fit in {}", item, dtype.name)
+
+
+def _stacked(ctx: Context, items: list[Any], dtype: DType, device: str) -> Dense:
+    """Built from operators, whose element rules then describe the result."""
+    scalars = [
+        ctx.call("to.dtype", ctx.call("view.default", item, ()), dtype)
+        if isinstance(item, Dense)
+        else ctx.call("scalar_tensor.default", item, dtype=dtype, device=device)
+        for item in items
+    ]
+    return ctx.call("stack.default", tuple(scalars))  # type: ignore[no-any-return]
 
 
 @rule("torch.tensor")
@@ -68,6 +68,17 @@ def tensor(ctx: Context, data: Any, dtype: DType | None = None, device: str = "c
     sizes, items = _flattened(ctx, data)
     kinds = list(dict.fromkeys(_dtype_of(ctx, item) for item in items)) or [FLOAT32]
     dtype = dtype or reduce(lambda a, b: promote(a, b) or ctx.fail("the dtypes do not mix"), kinds)
+    if dtype.is_integer:
+        _require_in_range(ctx, items, dtype)
+    tensors = [item for item in items if isinstance(item, Dense)]
     result = new_dense(sizes, dtype, device)
-    result.elements, result.seen = _elements(ctx, items, dtype), ctx.clock
+    result.elements = DATA if any(ctx.elements(t).from_data for t in tensors) else UNKNOWN
+    result.seen = ctx.clock
+    if dtype.is_float or dtype.is_complex:
+        return result
+    low, high = dtype.limits
+    if all(isinstance(item, int) and low <= item <= high for item in items):
+        result.elements = of_constant(lambda: [int(item) for item in items], sizes)
+    elif len(items) <= _MAX_STACKED and all(t.device == device for t in tensors):
+        return ctx.call("view.default", _stacked(ctx, items, dtype, device), tuple(sizes))  # type: ignore[no-any-return]
     return result

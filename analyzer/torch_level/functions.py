@@ -36,7 +36,10 @@ def _check_is_size(ctx: Context, size: Any, message: Any = None, *, max: Any = N
 
 
 def _either(ctx: Context, condition: Any, then: Graph, otherwise: Graph, operands: Any) -> Any:
-    return ctx.run_graph(then if ctx.branch(truth(ctx, condition)) else otherwise, operands)
+    side = then if ctx.branch(truth(ctx, condition)) else otherwise
+    results = ctx.resolve(ctx.run_graph(side, operands))
+    # A side that ends in another `either` may pass all its results on as one.
+    return results[0] if len(results) == 1 and isinstance(results[0], tuple) else results
 
 
 def _refuse(ctx: Context, message: str) -> None:

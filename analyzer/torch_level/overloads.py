@@ -139,7 +139,7 @@ class _Overload:
 
     def _spelled(self, kwargs: Mapping[str, Any]) -> dict[str, Any] | None:
         """The keywords under the schema's names."""
-        named = {}
+        named: dict[str, Any] = {}
         for key, value in kwargs.items():
             if key == "out":
                 values = value if len(self.outs) > 1 and isinstance(value, tuple) else (value,)
@@ -173,7 +173,8 @@ class _Overload:
         given = self._positions(args, named, is_method)
         if given is None:
             return None
-        bound, count = [], 0
+        bound: list[Any] = []
+        count = 0
         for parameter, value in zip(self.positional, given):
             if value is _NO:
                 value = parameter.default
@@ -216,7 +217,7 @@ class _Overload:
 
 @cache
 def _result_type(fields: tuple[str, ...]) -> Any:
-    return namedtuple("Results", fields, rename=True)  # type: ignore[misc]
+    return namedtuple("Results", fields, rename=True)
 
 
 @cache

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import builtins
 import dis
-import inspect
 import math
+import sys
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -67,7 +67,8 @@ def _constructor(original: type, make: Callable[..., Any]) -> type:
 
 def _isinstance(value: Any, kinds: Any) -> bool:
     if isinstance(kinds, tuple | types.UnionType):
-        return any(_isinstance(value, kind) for kind in getattr(kinds, "__args__", kinds))
+        options = kinds if isinstance(kinds, tuple) else kinds.__args__
+        return any(_isinstance(value, kind) for kind in options)
     kind = getattr(kinds, "replaces", kinds)
     if type(value) is NumberStandIn:
         return issubclass(python_type(value.value), kind)
@@ -77,7 +78,7 @@ def _isinstance(value: Any, kinds: Any) -> bool:
 
 def _super(*args: Any) -> Any:
     if not args:
-        frame = inspect.stack(0)[1].frame
+        frame = sys._getframe(1)
         args = (frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]])
     owner, instance = args
     return _Parent(owner, instance) if type(instance) is ModuleView else super(owner, instance)
@@ -119,7 +120,7 @@ def lifted(value: Any) -> Any:
         return value
     if isinstance(value, types.FunctionType | types.BuiltinFunctionType):
         return _lifted_function(value)
-    return _calling(value) if type(value).__hash__ and handler_of(value) else value
+    return _calling(value) if isinstance(value, Hashable) and handler_of(value) else value
 
 
 @lru_cache(maxsize=4096)
@@ -242,7 +243,7 @@ class _Parent:
     """`super()` of a view."""
 
     def __init__(self, owner: type, view: ModuleView) -> None:
-        self.__parent, self.__view = super(owner, view), view  # type: ignore[arg-type]
+        self.__parent, self.__view = super(owner, view), view
 
     def __getattr__(self, name: str) -> Any:
         return types.MethodType(redirected(getattr(self.__parent, name).__func__), self.__view)

@@ -188,7 +188,7 @@ class TensorStandIn(StandIn):
         call_target("__setitem__", (self, index_items(index), value), {})
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(call_target("unbind", (self, 0), {}))
+        yield from call_target("unbind", (self, 0), {})
 
 
 for _kind, _in_place in ((NumberStandIn, False), (TensorStandIn, True)):

@@ -36,7 +36,7 @@ def without_modes() -> Any:
 
 def sympy_functions() -> Mapping[str, Any]:
     """The table that `solvers.sympy_bridge.to_sympy` takes."""
-    return vars(private("torch.utils._sympy.functions"))
+    return dict(vars(private("torch.utils._sympy.functions")))
 
 
 def original_expression(size: Any) -> Any:

@@ -34,6 +34,7 @@ def assert_same_as_python(target, *specs, route=None, sizes=range(4), limit=40, 
     specs = dict(zip(_names(target), specs))
     analysis = analyze(route(target) if route else target, specs, allow_empty=True)
     assert analysis.exact, [doubt.reason for doubt in analysis.doubts]
+    assert analysis.program.kind == "fx", analysis.program.notes
     guards = [text(guard.condition) for guard in analysis.guards]
     for point in grid(analysis, sizes, limit, **ranges):
         inputs = example_inputs(analysis.binder, point)

@@ -114,7 +114,7 @@ class Stateful(nn.Module):
 def test_capture_leaves_nothing_behind():
     model, x = Stateful(), torch.ones(4, 3)
     random_state, names = torch.get_rng_state(), dict(globals())
-    assert guard_texts(analyze(model, {"x": "[b, 3]"})) == ["b >= 2"]
+    assert analyze(model, {"x": "[b, 3]"}, assume=["b >= 2"]).verdict == "proved"
     assert analyze(model, example_inputs=(x,)).verdict == "proved"
     assert (model.history, model.last, hasattr(model, "extra")) == ([], None, False)
     assert model.norm.num_batches_tracked == 0

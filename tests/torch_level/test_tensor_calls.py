@@ -14,11 +14,10 @@ ON_A_MATRIX = {
         torch.sum(input=x, axis=1, keepdims=True) + x.reshape(shape=(-1, 1)).max()
     ),
     "skipped default": lambda x: torch.clamp(x, max=1).flatten(end_dim=1),
-    "view as dtype": lambda x: x.view(torch.float64),
+    "view as dtype": lambda x: x.view(torch.int32),
     "named results": lambda x: x.max(dim=1).indices + x.sort().values.sum(),
     "casts": lambda x: (x.long(), x.to(torch.half), x.to("cpu", torch.bool), x.type_as(x.int())),
     "casts that do nothing": lambda x: (x.float(), x.to(x), x.cpu(), x.contiguous()),
-    "python dtype": lambda x: torch.zeros(x.size(0), 2, dtype=int, device=x.device),
     "attributes": lambda x: (x.T, x.mT, x.data, x.new_zeros(x.ndim, x.numel()), x.new(2, 3)),
     "reflected": lambda x: (1 - x, 2 / x.long(), 2**x, 7 // x, 7 % x, 1 < x, True & x.bool()),  # noqa: SIM300
     "arithmetic": lambda x: (-x, abs(x), x @ x, x // 2, x**2, ~x.int() << 1, x.int() / 2),
@@ -51,6 +50,7 @@ def test_call(case, route):
 
 
 CAPTURED_ONLY = {
+    "python dtype": lambda x: torch.zeros(x.size(0), 2, dtype=int, device=x.device),
     "literal": lambda x: x[torch.tensor([x.size(1), 0])],
     "literal dtypes": lambda x: (torch.tensor([[1, 2.0]]), torch.tensor(True), x.new_tensor([1])),
     "index by arange": lambda x: x[torch.arange(x.size(1))],

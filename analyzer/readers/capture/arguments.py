@@ -66,7 +66,7 @@ def _signature(target: Any, name: str) -> inspect.Signature:
 
 
 def _positional_names(signature: inspect.Signature, count: int) -> list[str]:
-    names = []
+    names: list[str] = []
     for parameter in signature.parameters.values():
         if parameter.kind is _Kind.VAR_POSITIONAL:
             names += [f"{parameter.name}_{index}" for index in range(count - len(names))]

@@ -43,11 +43,18 @@ class Block(NamedTuple):
     result: Any
 
 
+class _AllResults(Ref):
+    """The tuple of an `either` whose sides differ in their number of results."""
+
+    __slots__ = ()
+
+
 class _Side:
     """A block as an argument. Being no tuple, it is a leaf to `map_aggregate`."""
 
     def __init__(self, block: Block) -> None:
-        self.block = block._replace(result=tuple(_leaves(block.result)))
+        whole = type(block.result) is _AllResults
+        self.block = block if whole else block._replace(result=tuple(_leaves(block.result)))
 
 
 def _leaves(value: Any) -> list[Any]:
@@ -175,8 +182,9 @@ def _joined(decision: Decision, then: Block, otherwise: Block, name: str) -> Blo
         return Block([negation, assertion, *otherwise.steps], otherwise.result)
     steps = [Step(name, either, (condition, _Side(then), _Side(otherwise)), {}, meta)]
     results = [block.result for block in (then, otherwise) if block.result is not None]
-    if len({len(_leaves(result)) for result in results}) != 1:
-        return Block(steps, Ref(name) if results else None)
+    counts = {len(_leaves(result)) for result in results}
+    if len(counts) != 1 or _AllResults in map(type, results):
+        return Block(steps, _AllResults(name) if results else None)
 
     def element(_: Any) -> Ref:
         index = len(steps) - 1

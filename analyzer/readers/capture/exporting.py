@@ -138,7 +138,7 @@ def _export_at(call: Call, point: Mapping[str, int]) -> Any:
         return _export(call.target, args, kwargs, None)
     module = _as_module(call.target)
     bound = inspect.signature(module.forward).bind(*dims, **named_dims)
-    dynamic_shapes = {}
+    dynamic_shapes: dict[str, Any] = {}
     for key, value in bound.arguments.items():
         spread = bound.signature.parameters[key].kind is inspect.Parameter.VAR_KEYWORD
         dynamic_shapes |= value if spread else {key: value}

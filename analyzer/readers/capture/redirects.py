@@ -22,9 +22,9 @@ from .traced import is_traced, tracing
 
 _ABSENT = object()
 _MATH = ("sqrt", "pow", "log", "log2", "exp")
-_CONSTRUCTORS = [getattr(torch.nested, name) for name in NESTED_CONSTRUCTORS]
+_FUNCTIONS: list[Any] = [torch.broadcast_shapes, *map(vars(torch.nested).get, NESTED_CONSTRUCTORS)]
 _CHECKS = frontend.check_functions()
-_KEPT_WHOLE = {function.__code__ for function in (*_CONSTRUCTORS, *_CHECKS)}
+_KEPT_WHOLE = {function.__code__ for function in (*_FUNCTIONS, *_CHECKS)}
 _patching = threading.RLock()
 
 
@@ -39,7 +39,7 @@ def _recorded(function: Any, wanted: Callable[..., bool]) -> Callable[..., Any]:
 
 
 def _is_symbolic(*args: Any) -> bool:
-    return any(map(is_traced, args))
+    return any(is_traced(arg) or isinstance(arg, torch.Tensor) for arg in args)
 
 
 def _number_type(original: type) -> type:
@@ -66,10 +66,10 @@ def _as_assertion(check: Any) -> Callable[..., Any]:
 
 
 def _replacements(namespace: dict[str, Any]) -> dict[str, Any]:
-    by_identity = {id(f): _recorded(f, lambda *args: True) for f in _CONSTRUCTORS}
+    by_identity = {id(f): _recorded(f, lambda *args: True) for f in _FUNCTIONS}
     by_identity |= {id(check): _as_assertion(check) for check in _CHECKS}
     added = {}
-    if namespace is not vars(torch) and namespace is not vars(torch.nested):
+    if namespace.get("__name__") not in ("torch", "torch.nested", "torch.functional"):
         functions = {name: _recorded(getattr(math, name), _is_symbolic) for name in _MATH}
         by_identity |= {id(getattr(math, name)): new for name, new in functions.items()}
         by_identity[id(math)] = types.SimpleNamespace(**vars(math) | functions)  # type: ignore[assignment]
@@ -83,7 +83,7 @@ def missed_redirects(frames: Sequence[types.FrameType]) -> list[dict[str, Any]]:
     """The namespaces to redirect, if a frame runs a function that graphs keep whole."""
     for frame, caller in pairwise(frames):
         if frame.f_code in _KEPT_WHOLE:
-            return [frame.f_globals, caller.f_globals]
+            return [vars(torch), frame.f_globals, caller.f_globals]
     return []
 
 

@@ -47,23 +47,18 @@ class TracedTensor(torch.Tensor):
 
 
 class TracedNumber:
-    """A symbolic integer, float or condition."""
-
-    __slots__ = ("traced_ref", "traced_value")
+    """A symbolic integer, float or condition. `isinstance` takes it for the Python type."""
 
     def __init__(self, ref: Ref, value: Any) -> None:
         self.traced_ref, self.traced_value = ref, value
 
+    @staticmethod
+    def make(ref: Ref, value: Any) -> TracedNumber:
+        return (_TracedInteger if python_type(value) is int else _TracedOther)(ref, value)
+
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return python_type(self.traced_value)
-
-    @classmethod
-    def __torch_function__(
-        cls, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
-        # Having this is what lets the argument parser accept the number.
-        return tracing.get().call(function, args, kwargs or {})
 
     def __bool__(self) -> bool:
         return tracing.get().decide(self)
@@ -86,8 +81,22 @@ class TracedNumber:
         return repr(self)
 
 
+class _TracedInteger(TracedNumber, torch.SymInt):
+    """Only as a `SymInt` does PyTorch's argument parser accept the `n` of `zeros(n, 3)`."""
+
+
+class _TracedOther(TracedNumber):
+    """The parser accepts anything that has this method in any one place."""
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        return tracing.get().call(function, args, kwargs or {})
+
+
 def is_traced(value: object) -> bool:
-    return type(value) in (TracedTensor, TracedNumber)
+    return issubclass(type(value), TracedTensor | TracedNumber)
 
 
 def _recording(name: str) -> Callable[..., Any]:

@@ -25,7 +25,7 @@ from ...context import Context
 from ...engine import Engine
 from ...graph import Graph, Node, Ref
 from ...paths import DeadPath
-from ...torch_level.operators import dunder_operator, truth
+from ...torch_level.operators import IN_PLACE, dunder_operator, truth
 from ...torch_level.overloads import PYTHON_DTYPES
 from ...torch_level.stand_ins import Shape, is_symbolic, real_tensor_value
 from ...torch_private import frontend, graphs
@@ -39,12 +39,14 @@ MAX_STEPS = 500_000
 TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _PLUMBING = tuple(
-    TORCH_FOLDER + name for name in ("overrides.py", "_tensor.py", "nn/modules/module.py")
+    TORCH_FOLDER + name
+    for name in ("overrides.py", "_tensor.py", "fx/node.py", "nn/modules/module.py")
 )
 _CONSTANTS = (
     *(int, float, complex, str, type(None), type(...)),
     *(torch.dtype, torch.device, torch.layout, torch.memory_format, torch.Generator),
 )
+_AUGMENTED = [getattr(operator, name) for name in IN_PLACE if name != "imatmul"]
 _BUILTINS: dict[str, Any] = {
     "__len__": len,
     "__floor__": math.floor,
@@ -113,6 +115,8 @@ class Tracer(torch.overrides.TorchFunctionMode):
         self._answers = answers  # To the first open questions; later ones get True.
         self._taken, self._counts = set(taken), Counter[str]()
         self._weights: dict[str, Value] = {}
+        self._reshaped: dict[Value, Any] = {}  # What `t_` and its kin turned a tensor into.
+        self._any_gradient = bool(ctx.state["requires_grad"])
         self._autocast = _autocast_state()
         self.steps: list[Step] = []
         self.decisions: list[Decision] = []
@@ -146,8 +150,11 @@ class Tracer(torch.overrides.TorchFunctionMode):
         return operator.index(result) if name == "__len__" else result
 
     def _attribute(self, name: str, tensor: Any, *assigned: Any) -> Any:
-        if name == "requires_grad" and (assigned or not is_traced(tensor)):
-            return None if assigned else tensor.requires_grad
+        if name == "requires_grad":
+            if assigned:
+                return self.call("requires_grad_", (tensor, *assigned), {})
+            if not is_traced(tensor) or not self._any_gradient:
+                return tensor.requires_grad
         if assigned or name in ("requires_grad", "grad", "grad_fn", "is_leaf"):
             self.give_up(f"it {'sets' if assigned else 'reads'} a tensor's `{name}`")
         return self.call(getattr, (tensor, name), {})
@@ -210,13 +217,18 @@ class Tracer(torch.overrides.TorchFunctionMode):
 
     def _as_value(self, argument: Any) -> Any:
         if is_traced(argument):
-            return argument.traced_value
-        if not isinstance(argument, torch.Tensor):
+            value = argument.traced_value
+        elif isinstance(argument, torch.Tensor):
+            path = self._owned.path(argument)
+            if path not in self._weights:
+                self._weights[path] = real_tensor_value(self.ctx, argument)
+                self._any_gradient |= argument.requires_grad
+            value = self._weights[path]
+        else:
             return self._as_ref(argument)
-        path = self._owned.path(argument)
-        if path not in self._weights:
-            self._weights[path] = real_tensor_value(self.ctx, argument)
-        return self._weights[path]
+        while isinstance(value, Value) and value in self._reshaped:
+            value = self._reshaped[value]
+        return value
 
     def _fresh_name(self, target: Any) -> str:
         stem = (target if isinstance(target, str) else target.__name__).strip("_")
@@ -240,11 +252,9 @@ class Tracer(torch.overrides.TorchFunctionMode):
         try:
             with frontend.without_torch_function():
                 ref, value = self._record(target, tuple(args), dict(kwargs))
-                same = [a for a in args[:1] if type(a) is TracedTensor]
-                if same and same[0].traced_value is self.ctx.rebound:
-                    same[0].traced_value = value
-                if same and same[0].traced_value is value:
-                    return same[0]
+                if _is_in_place(target) and type(args[0]) is TracedTensor:
+                    args[0].traced_ref = ref
+                    return args[0]
                 result = self._dressed(ref, value)
         finally:
             self.busy = busy
@@ -258,20 +268,23 @@ class Tracer(torch.overrides.TorchFunctionMode):
             self.give_up(f"it makes more than {MAX_STEPS:,} calls")
         frames = list(self._frames())
         if namespaces := missed_redirects(frames):
-            raise CannotTrace("it calls a nested constructor through another name", namespaces)
+            raise CannotTrace("it calls a PyTorch function through an alias", namespaces)
         name = self._fresh_name(target)
         meta = self.location([(frame, frame.f_lineno) for frame in reversed(frames)])
-        self.steps.append(Step(name, target, *self.with_refs((args, kwargs)), meta))
+        self.steps.append(Step(name, target, self.with_refs(args), self.with_refs(kwargs), meta))
         values, named = from_torch(map_aggregate((args, kwargs), self._as_value))
         op = f"method.{target}" if isinstance(target, str) else op_name(target)
         node = Node(name, op, values, named, meta, target)
         effects = len(self.ctx.effects)
         self.ctx.rebound = None
         (value,) = self._engine.run(Graph("", (), (node,), (Ref(name),)), ())
+        if self.ctx.rebound is not None and self.ctx.rebound is not value:
+            self._reshaped[self.ctx.rebound] = value
+        self._any_gradient |= target == "requires_grad_" or kwargs.get("requires_grad") is True
         self.saw_unknown |= type(value) is Unknown
         if len(self.ctx.effects) == effects and value is not None and not any(tensors_in(value)):
             self.steps[-1] = self.steps[-1]._replace(removable=True)
-        if type(value) is Unknown and not _returns_tensor(target, args):
+        if type(value) is Unknown and not _returns_tensor(target):
             self.give_up(f"the result of `{name}` is not known")
         return Ref(name), value
 
@@ -286,7 +299,7 @@ class Tracer(torch.overrides.TorchFunctionMode):
             return self._items(TracedNumber(ref, value), options)
         if type(value) is Cases:
             self.give_up("the type of a result depends on the sizes")
-        return TracedNumber(ref, value) if is_symbolic(value) else to_torch(value)
+        return TracedNumber.make(ref, value) if is_symbolic(value) else to_torch(value)
 
     def _items(self, whole: TracedNumber, options: list[Any]) -> tuple[Any, ...]:
         """Python needs a tuple's length, so a length that depends on sizes is a decision."""
@@ -318,7 +331,7 @@ class Tracer(torch.overrides.TorchFunctionMode):
     def decide(self, number: TracedNumber) -> bool:
         """The truth of a value on this path. An open question is noted, to trace both answers."""
         if number.__class__ is not bool:
-            return bool(number != 0)
+            return bool(self.call(operator.ne, (number, 0), {}))
         condition = truth(self.ctx, number.traced_value)
         if not self.ctx.is_possible(condition) or not self.ctx.is_possible(not_(condition)):
             return self.ctx.is_possible(condition)
@@ -332,7 +345,13 @@ class Tracer(torch.overrides.TorchFunctionMode):
         return answer
 
 
-def _returns_tensor(target: Any, args: Sequence[Any]) -> bool:
+def _is_in_place(target: Any) -> bool:
+    if isinstance(target, str):
+        return target.endswith("_") and not target.endswith("__")
+    return target in _AUGMENTED
+
+
+def _returns_tensor(target: Any) -> bool:
     """Whether tracing may go on after a call about which nothing is known."""
     asks = ("size", "dim", "numel", "stride", "item", "tolist", "is_contiguous")
     return target not in (getattr, len, bool, int, float, *asks)
