@@ -78,6 +78,10 @@ class TorchSymbols:
         known = all(name in self.values for name in symbols_of(value))
         return substitute(value, self.values) if known else None
 
+    def fixed(self) -> list[tuple[int, Size]]:
+        """The sizes that the example fixed and a spec made symbolic."""
+        return [(n, ours) for n, ours in self._pairs if isinstance(n, int) and n != ours]
+
     def equalities(self) -> list[Bool]:
         pairs = [(self.translate(recorded), ours) for recorded, ours in self._pairs]
         return [eq(ours, recorded) for recorded, ours in pairs if recorded is not None]
@@ -127,6 +131,7 @@ class Binder:
         self.kept = TorchSymbols()  # Through the inputs that have no spec.
         self.recorded = TorchSymbols()  # Through all inputs.
         self.values: dict[str, Any] = {}
+        self.elements: dict[str, elements.Elements] = {}  # As they are before the graph runs.
         self.requires_grad: set[str] = set()
         self._reserved = {
             name
@@ -250,6 +255,7 @@ class Binder:
         known = elements.DATA
         if item.read_contents is not None and item.kind in ("buffer", "constant"):
             known = elements.of_constant(item.read_contents, form.sizes)
+        self.elements[item.name] = known
         return Dense(form, (Storage(item.label or item.name),), known)
 
     def _from_record(self, item: Input, meta: TensorMeta) -> Any:

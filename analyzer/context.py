@@ -301,6 +301,10 @@ class Context(Paths):
         self, op: str, result: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> None:
         """Give new tensors what the element rule says, else what they have, else the default."""
+        if type(result) is Cases:
+            for _, option in result.options:
+                self._fill_elements(op, option, args, kwargs)
+            return
         given = [t for t in tensors_in((args, kwargs) if kwargs else args) if type(t) is Dense]
         results = result if isinstance(result, tuple) else (result,)
         made = [
@@ -313,7 +317,7 @@ class Context(Paths):
             return
         known: Any = None
         function = element_rule.find(op)
-        if function is not None and type(result) is not Cases:
+        if function is not None:
             try:
                 known = function(self, result, *args, **kwargs)
             except TooComplexError:

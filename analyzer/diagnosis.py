@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 from ..solvers import Bool, evaluate, holds, substitute, symbol, symbols_of, text
 from ..solvers.facts import Facts
 from ..solvers.prover import Prover, related
+from ..solvers.simplify import simplify_guards
 from .binding import Binder
 from .declaration import Declaration
 from .describe import value_at, value_text
 from .effects import Advice, Concern, Doubt, Requirement
 from .findings import Finding
+from .graph import Frame
 from .guards import Derived, Guard
 from .registry import packet_of
 from .remedies import remedy
@@ -58,19 +60,24 @@ class Diagnosis:
 
     def violation(self, violation: Violation) -> Finding:
         guard, point = violation
-        failing = culprit(self._derived.requirements, point) or guard.requirement
-        requirement = guard.requirement
-        advice = requirement.advice or Advice()
         always = guard.condition is False
+        # A guard sums up many requirements; the finding goes where this input really fails.
+        requirement = culprit(self._derived.requirements, point) or guard.requirement
+        needed = guard.condition
+        elsewhere: tuple[tuple[str, Frame], ...] = ()
+        if requirement.site.path != guard.site.path and not always:
+            needed = self._broken_part(requirement, point)
+            if guard.site.node.frame is not None:
+                elsewhere = (
+                    (f"the whole graph needs {text(guard.condition)}", guard.site.node.frame),
+                )
+        advice = requirement.advice or Advice()
         op = packet_of(requirement.site.node.op).removeprefix("function.").removeprefix("method.")
-        needs = "fails" if always else f"needs {text(guard.condition)}"
-        notes = [f"{op} {needs}: {requirement.reason}" if requirement.reason else f"{op} {needs}"]
-        notes += [] if always else self._declared(guard.condition)
+        needs = f"{op} fails" if needed is False else f"{op} needs {text(needed)}"
+        notes = [f"{needs}: {requirement.reason}" if requirement.reason else needs]
+        notes += self._declared(guard.condition)
         if described := inputs_at(self._binder, point):
-            elsewhere = (
-                "" if failing.site.path == requirement.site.path else f" (in {failing.site.path})"
-            )
-            notes.append(f"fails first at {described}{elsewhere}")
+            notes.append(f"fails first at {described}")
         headline = (
             "the graph fails on every input"
             if always
@@ -83,7 +90,13 @@ class Diagnosis:
             notes=tuple(notes),
             help=advice.help or remedy(guard.condition, self._binder),
             counterexample=self._ordered(point),
-            related=advice.related,
+            related=(*advice.related, *elsewhere),
+        )
+
+    def _broken_part(self, requirement: Requirement, point: Mapping[str, Any]) -> Bool:
+        parts = simplify_guards([requirement.formula], self._binder.domain, self._prover)
+        return next(
+            (p.condition for p in parts if not holds(p.condition, point)), requirement.formula
         )
 
     def _declared(self, condition: Bool) -> list[str]:

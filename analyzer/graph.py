@@ -207,9 +207,9 @@ class Program:
     name: str
     graph: Graph
     kind: Literal["export", "dynamo", "fx"] = "fx"
-    # `(expression, minimum, maximum)` as recorded. `enforces_small_minimum` says if 2 or less binds.
+    # `(expression, minimum, maximum)` as recorded.
     ranges: Sequence[tuple[Size, int | None, int | None]] = ()
-    enforces_small_minimum: bool = False
+    enforces_small_minimum: bool = False  # Whether a minimum of 2 or less binds.
     read_guards: Callable[[], Sequence[RecordedGuard]] = tuple  # Lazy: many verdicts need none.
     hints: Mapping[str, int] = field(default_factory=dict)  # The example's value of each symbol.
     user_outputs: Sequence[int] | None = None  # Positions in `graph.outputs`; None means all.

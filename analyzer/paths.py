@@ -14,7 +14,7 @@ from ..solvers.expr import TooComplexError
 from ..solvers.facts import Facts
 from ..solvers.prover import Prover
 from .effects import Effect, Requirement, Site, SymbolInfo
-from .elements import UNKNOWN, Elements, joined
+from .elements import UNKNOWN, Elements, joined, overwritten, placed
 from .merging import Merger
 from .values import Dense, next_serial
 
@@ -120,7 +120,7 @@ class Paths:
             log = storage.writes
             if len(log) > 8:
                 log = ((log[1][0], joined(log[0][1], log[1][1])), *log[2:])
-            storage.writes = (*log, (self.clock, written))
+            storage.writes = (*log, (self.clock, placed(written, tensor.form)))
         tensor.elements, tensor.seen = written, self.clock
 
     def _undo_changes(self, count: int) -> list[_Change]:
@@ -244,7 +244,7 @@ class Paths:
             for storage in tensor.storages:
                 for moment, written in storage.writes:
                     if moment > tensor.seen:
-                        elements = joined(elements, written)
+                        elements = overwritten(elements, tensor.form, written)
         return elements
 
     def is_possible(self, condition: Bool) -> bool:

@@ -134,7 +134,7 @@ def _range_remedy(condition: Literal, name: str, binder: Binder) -> str | None:
 
 
 def _unseen_by_export(condition: Bool) -> bool:
-    """Export takes every dynamic size to be at least 2, and drops a check that follows from that."""
+    """Export takes each dynamic size to be at least 2, and drops checks that follow from it."""
     return bool(Facts([ge(symbol(name), 2) for name in symbols_of(condition)]).decide(condition))
 
 
@@ -144,9 +144,9 @@ def remedy(condition: Bool, binder: Binder) -> str:
     assumption = f"--assume '{text(condition)}'"
     if binder.program.kind == "export":
         name = symbol_name(condition.poly) if isinstance(condition, Literal) else None
-        if isinstance(condition, Literal) and name is not None:
-            if (found := _range_remedy(condition, name, binder)) is not None:
-                return found
+        found = isinstance(condition, Literal) and name and _range_remedy(condition, name, binder)
+        if found:
+            return found
         if _unseen_by_export(condition):
             return "refuse such inputs with program = shapeproof.passes.harden(program)"
     check = _as_check(condition, binder)

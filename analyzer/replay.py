@@ -11,7 +11,6 @@ import torch
 from ..solvers import evaluate
 from ..solvers.prover import Verdict
 from .analysis import Analysis
-from .diagnosis import culprit
 from .examples import example_inputs
 from .findings import Finding
 from .interpreter import NodeError, run_graph
@@ -66,14 +65,11 @@ def _outcome(analysis: Analysis, point: Mapping[str, Any], predicted: str) -> tu
 
 
 def _replayed(analysis: Analysis, finding: Finding) -> Finding:
-    points = [v.point for v in analysis.violations if v.guard.site.path == finding.node]
-    if finding.counterexample not in points or finding.severity != "error":
+    point = finding.counterexample
+    if finding.severity != "error" or point not in [v.point for v in analysis.violations]:
         return finding
-    assert finding.counterexample is not None
-    failing = culprit(analysis.derived.requirements, finding.counterexample)
-    status, words = _outcome(
-        analysis, finding.counterexample, failing.site.path if failing else finding.node
-    )
+    assert point is not None
+    status, words = _outcome(analysis, point, finding.node)
     return replace(finding, replay=status, notes=(*finding.notes, f"replay {status}: {words}"))
 
 

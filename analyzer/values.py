@@ -54,7 +54,7 @@ class Form:
         self, dtype: DType, device: str, sizes: Sizes, layouts: tuple[Layout, ...], settled: bool
     ) -> None:
         self.dtype, self.device, self.sizes, self.layouts = dtype, device, sizes, layouts
-        # If not, several layouts' conditions may hold at once, and any of those may be the real one.
+        # If not, several layouts may be possible at once, and any of them may be the real one.
         self.settled = settled
 
 

@@ -67,7 +67,7 @@ def analysis_options(function: _F) -> _F:
         click.option(
             "--replay",
             is_flag=True,
-            help="Confirm counterexamples on real kernels, and test the graph against its Python module.",
+            help="Confirm counterexamples on real kernels; test a graph against its module.",
         ),
         click.option("--backward", is_flag=True, help="Check the backward pass too."),
         click.option(

@@ -17,6 +17,7 @@ from .cond import (
     any_of,
     eq,
     ge,
+    gt,
     ite,
     linear_in,
     literal,
@@ -213,6 +214,10 @@ class Facts:
                 return self.simplify(first)
             if self.decide(any_of(not_(choice), tie)):
                 return self.simplify(second)
+        if factor.kind in ("div", "mod") and isinstance(factor.args[1], Expr):
+            dividend, divisor = factor.args
+            if self.decide(all_of(ge(dividend, 0), gt(divisor, dividend))):
+                return 0 if factor.kind == "div" else self.simplify(dividend)
         rebuilt = rebuild_atom(factor, self.simplify)
         low, high = self._ranges.rough(rebuilt)
         return int(low) if low == high else rebuilt

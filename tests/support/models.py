@@ -1,4 +1,4 @@
-"""Small `transformers` models with random weights, narrow widths, and default depths and kernels."""
+"""`transformers` models with random weights, narrow widths, and default depths and kernels."""
 
 from dataclasses import dataclass
 from functools import cache

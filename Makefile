@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: env demo test lint conformance fuzz benchmarks
+
+env: $(READY)
+
+$(READY): requirements-dev.txt pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	$(BIN)/pip install --quiet --no-deps -e .
+	touch $@
+
+# The example has a real bug, so the check must end with exit code 1: refuted.
+demo: $(READY)
+	mkdir -p build
+	$(BIN)/python examples/decoder.py build/decoder.pt2
+	$(BIN)/shapeproof check build/decoder.pt2 --replay; test $$? -eq 1
+
+test: $(READY)
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	.ci/mypy
+	$(BIN)/python .ci/check_imports.py
+
+conformance: $(READY)
+	$(BIN)/python tests/sweeps/conformance.py
+	$(BIN)/python tests/sweeps/conformance_jagged.py
+
+fuzz: $(READY)
+	for sweep in tests/sweeps/fuzz_*.py; do $(BIN)/python $$sweep || exit 1; done
+
+benchmarks: $(READY)
+	for benchmark in benchmarks/[a-z]*.py; do $(BIN)/python $$benchmark || exit 1; done

@@ -1,0 +1,244 @@
+"""PyTorch's recorded guards, each judged against ours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any
+
+from ..solvers import Bool, all_of, conjuncts, ge, holds, le, not_, symbol_name, symbols_of, text
+from ..solvers.cond import Literal
+from ..solvers.facts import Facts
+from ..solvers.prover import Prover, independent_groups
+from ..solvers.simplify import simplify_guards
+from .analysis import Analysis
+from .binding import Binder
+from .diagnosis import inputs_at
+from .graph import Frame, RecordedGuard, TensorMeta
+from .layout_audit import layout_findings
+from .readers.declared import guard_condition, input_lookup
+from .values import Dense
+
+_MAX_PROVED_GROUP = 64  # Larger groups are reduced by ranges alone, which keeps the time linear.
+
+
+@dataclass(eq=False)
+class Entry:
+    """One guard or range bound that PyTorch stored."""
+
+    recorded: str  # In PyTorch's spelling.
+    formula: Bool | None  # Over our symbols.
+    enforced: bool = True
+    frame: Frame | None = None
+    status: str = ""
+    implied_by: list[Entry] = field(default_factory=list)
+    witness: dict[str, Any] | None = None
+    explanation: str = ""
+
+    @property
+    def condition(self) -> str:
+        return self.recorded if self.formula is None else text(self.formula)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "condition": self.condition,
+            "status": self.status,
+            "recorded": self.recorded,
+            "enforced": self.enforced,
+            "source": self.frame.location if self.frame else None,
+            "implied_by": [entry.condition for entry in self.implied_by],
+            "witness": self.witness,
+            "explanation": self.explanation,
+        }
+
+
+def _guard_formulas(binder: Binder, guards: Sequence[RecordedGuard]) -> Iterator[Bool | None]:
+    find = input_lookup(binder.program.graph.inputs)
+
+    def lookup(path: Any) -> Any:
+        item = find(path)
+        value = None if item is None else binder.values[item.name]
+        if not isinstance(value, Dense):
+            return value if isinstance(value, int) or symbols_of(value) else None
+        layout = value.form.layouts[0]
+        return TensorMeta(value.dtype, value.device, value.sizes, layout.strides, layout.offset)
+
+    for guard in guards:
+        # Read afresh where possible: over PyTorch's symbols, an equality of two sizes is just True.
+        formula = guard_condition(guard.source, lookup)
+        if formula is None and guard.condition is not None:
+            formula = binder.recorded.translate(guard.condition)
+        yield formula
+
+
+def recorded_entries(binder: Binder) -> list[Entry]:
+    program = binder.program
+    guards = program.read_guards()
+    entries = [
+        Entry(guard.source, formula, guard.enforced, guard.frame)
+        for guard, formula in zip(guards, _guard_formulas(binder, guards))
+    ]
+    for recorded, low, high in program.ranges:
+        size = binder.recorded.translate(recorded)
+        if low is not None and (low > 2 or program.enforces_small_minimum):
+            entries.append(Entry(f"{recorded} >= {low}", None if size is None else ge(size, low)))
+        if high is not None:
+            entries.append(Entry(f"{recorded} <= {high}", None if size is None else le(size, high)))
+    return entries
+
+
+def _formula(entry: Entry) -> Bool:
+    assert entry.formula is not None
+    return entry.formula
+
+
+def _strongest_first(entry: Entry) -> tuple[Any, ...]:
+    formula = _formula(entry)
+    if isinstance(formula, Literal) and symbol_name(formula.poly) and len(formula.spans) == 1:
+        low, high = formula.spans[0]
+        return 0, high - low if high - low != inf else inf, -low if high == inf else high
+    return 1, 0 if isinstance(formula, bool) else formula.weight
+
+
+class _Group:
+    """Entries that share symbols, with the part of the domain and of our guards that they meet."""
+
+    def __init__(
+        self, entries: list[Entry], domain: list[Bool], ours: list[Bool], prover: Prover
+    ) -> None:
+        self._entries, self._domain, self._ours, self._prover = entries, domain, ours, prover
+
+    def reduce(self) -> list[Entry]:
+        """Mark what is always true or implied, and return the rest."""
+        facts = Facts(self._domain)
+        kept = []
+        for entry in sorted(self._entries, key=_strongest_first):
+            if not facts.decide(_formula(entry)):
+                kept.append(entry)
+                if not facts.assume(_formula(entry)):
+                    facts = Facts(self._domain)
+        if len(kept) <= _MAX_PROVED_GROUP:
+            for entry in reversed(list(kept)):
+                others = [other for other in kept if other is not entry]
+                if self._follows(entry, others):
+                    kept = others
+        survivors = set(kept)
+        for entry in self._entries:
+            if entry not in survivors:
+                self._mark_redundant(entry, kept)
+        return kept
+
+    def _follows(self, entry: Entry, others: Sequence[Entry]) -> bool:
+        given = [*self._domain, *map(_formula, others)]
+        return self._prover.solve([*given, not_(_formula(entry))]).satisfiable is False
+
+    def _mark_redundant(self, entry: Entry, kept: list[Entry]) -> None:
+        names = symbols_of(entry.formula)
+        if len(self._domain) + len(kept) > _MAX_PROVED_GROUP:
+            entry.status = "implied"
+            near = [other for other in kept if not names.isdisjoint(symbols_of(other.formula))]
+            enough = Facts(
+                [*[c for c in self._domain if symbols_of(c) <= names], *map(_formula, near)]
+            )
+            entry.implied_by = near if enough.decide(_formula(entry)) else kept
+            return
+        needed = list(kept)
+        for other in reversed(kept):
+            rest = [candidate for candidate in needed if candidate is not other]
+            if self._follows(entry, rest):
+                needed = rest
+        entry.status, entry.implied_by = "implied" if needed else "always-true", needed
+
+    def judge(self, entry: Entry, kept: list[Entry]) -> dict[str, Any] | None:
+        """Set the status of an entry that matters, and return any witness."""
+        rejected = [*self._domain, *self._ours, not_(_formula(entry))]
+        others = (
+            [_formula(other) for other in kept if other is not entry]
+            if len(kept) <= _MAX_PROVED_GROUP
+            else []
+        )
+        # The clearest witness is one that this entry alone rejects.
+        answer = self._prover.solve([*rejected, *others], smallest=True)
+        if answer.satisfiable is not True:
+            answer = self._prover.solve(rejected, smallest=True)
+        entry.status = {True: "stricter", False: "needed", None: "unknown"}[answer.satisfiable]
+        return answer.model
+
+
+def _in_plain_form(entry: Entry, domain: list[Bool], prover: Prover) -> None:
+    if not isinstance(entry.formula, Literal) or symbol_name(entry.formula.poly) is None:
+        simplified = [
+            guard.condition for guard in simplify_guards([_formula(entry)], domain, prover)
+        ]
+        entry.formula = all_of(*simplified) if len(simplified) <= 2 else entry.formula
+
+
+def _explain(entry: Entry, analysis: Analysis) -> None:
+    if entry.status == "stricter" and entry.witness is not None:
+        if analysis.exact:
+            runs = inputs_at(analysis.binder, entry.witness)
+            entry.explanation = (
+                f"no operator needs it: the graph runs at {runs}; it may record a Python decision"
+            )
+        else:
+            entry.status, entry.witness = "unknown", None
+            entry.explanation = "no analysed operator needs it, but the analysis is inexact"
+    elif entry.status == "needed":
+        entry.explanation = "it rejects only inputs on which the graph fails"
+    elif entry.status == "unknown":
+        entry.explanation = (
+            "it is not about shapes" if entry.formula is None else "the solver gave up"
+        )
+    if entry.frame is not None and entry.explanation:
+        entry.explanation += f" ({entry.frame.location})"
+
+
+def audit_into(analysis: Analysis) -> None:
+    """Fill `recorded_guards`, and add the findings about layouts that nothing guards."""
+    binder, prover = analysis.binder, analysis.walk.prover
+    entries = recorded_entries(binder)
+    facts = Facts(c for c in binder.domain if len(symbols_of(c)) == 1 and not _is_equation(c))
+    for entry in entries:
+        if entry.formula is None:
+            entry.status = "unknown"
+        elif (simple := facts.simplify(entry.formula)) is True:
+            entry.status = "always-true"
+        elif simple is not False:
+            entry.formula = simple
+    ours = [guard.condition for guard in analysis.guards]
+    anywhere = prover.solve([*binder.domain, *ours], smallest=True).model or {}
+    tagged: list[tuple[Any, Bool]] = [(e, _formula(e)) for e in entries if not e.status]
+    tagged += [("domain", part) for condition in binder.domain for part in conjuncts(condition)]
+    tagged += [("ours", condition) for condition in ours if condition is not False]
+    groups = []
+    for members in independent_groups(tagged, lambda pair: symbols_of(pair[1])):
+        own = [tag for tag, _ in members if isinstance(tag, Entry)]
+        domain = [condition for tag, condition in members if tag == "domain"]
+        needs = [condition for tag, condition in members if tag == "ours"] + [False] * (
+            False in ours
+        )
+        group = _Group(own, domain, needs, prover)
+        groups.append((group, group.reduce(), domain))
+    accepted = [_formula(entry) for _, kept, _ in groups for entry in kept]
+    usual = prover.solve([*binder.domain, *ours, *accepted], smallest=True).model or anywhere
+    for group, kept, domain in groups:
+        for entry in kept:
+            witness = group.judge(entry, kept)
+            if witness is not None:
+                point = usual | witness
+                entry.witness = {name: point[name] for name in binder.symbols if name in point}
+                if not all(
+                    holds(condition, entry.witness) for condition in ours[:_MAX_PROVED_GROUP]
+                ):
+                    entry.status, entry.witness = "unknown", None
+            if len(domain) <= _MAX_PROVED_GROUP:
+                _in_plain_form(entry, domain, prover)
+    for entry in entries:
+        _explain(entry, analysis)
+    analysis.recorded_guards = entries
+    analysis.findings += layout_findings(analysis)
+
+
+def _is_equation(condition: Bool) -> bool:
+    return isinstance(condition, Literal) and condition.spans[0][0] == condition.spans[-1][1]

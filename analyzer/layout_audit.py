@@ -1,0 +1,128 @@
+"""Layouts that an exported program accepts unchecked, and that its graph cannot take."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from ..solvers import Size, ge, product
+from .analysis import Analysis, conclude, propagate
+from .binding import Binder
+from .diagnosis import inputs_at
+from .effects import Write
+from .findings import Finding
+from .graph import Input
+from .values import Dense, Layout, Storage, Unknown, Value, ordered_strides, placed_dense
+
+_MAX_INPUTS = 8
+
+
+def unusual_strides(sizes: tuple[Size, ...], strides: tuple[Size, ...]) -> tuple[Size, ...]:
+    """Transposed strides; for a vector, those of every second element."""
+    dims = tuple(range(len(sizes)))
+    if len(sizes) == 1:
+        return (2,)
+    reversed_order = ordered_strides(sizes, dims[::-1])
+    return reversed_order if reversed_order != strides else ordered_strides(sizes, dims)
+
+
+def with_unusual_layout(binder: Binder, changed: Input) -> Binder:
+    """The same inputs as new objects, but for one that is transposed."""
+
+    def renewed(name: str, value: Any) -> Any:
+        if not isinstance(value, Dense):
+            return value
+        storage = Storage(value.storages[0].origin)
+        tensor = Dense(value.form, (storage,))
+        if name == changed.name:
+            strides = unusual_strides(value.sizes, value.form.layouts[0].strides)
+            capacity = product(value.sizes) * value.dtype.itemsize * (2 if value.ndim == 1 else 1)
+            tensor = placed_dense(
+                value.sizes, value.dtype, value.device, Layout(strides, 0, capacity), storage
+            )
+        tensor.elements = binder.elements[name]
+        return tensor
+
+    other = copy.copy(binder)
+    other.values = {name: renewed(name, value) for name, value in binder.values.items()}
+    return other
+
+
+def unchecked_inputs(binder: Binder) -> list[Input]:
+    """The dense inputs whose layout the analysis assumed and the user left unsaid."""
+    if any(
+        isinstance(v, Value) and not isinstance(v, Dense | Unknown) for v in binder.values.values()
+    ):
+        return []
+    return [
+        item
+        for item in binder.user_inputs
+        if isinstance(value := binder.values[item.name], Dense)
+        and any(size != 1 for size in value.sizes)
+        and getattr(binder.specs.get(item.name), "layout", None) != "any"
+    ][:_MAX_INPUTS]
+
+
+def _failure(analysis: Analysis, item: Input) -> Finding | None:
+    other = with_unusual_layout(analysis.binder, item)
+    other.domain = [*other.domain, *[guard.condition for guard in analysis.guards]]
+    if not analysis.walk.prover.solve(
+        [*other.domain, *analysis.declaration.conditions]
+    ).satisfiable:
+        return None
+    result = conclude(propagate(other, analysis.walk.prover))
+    if not result.violations:
+        return None
+    guard, point = result.violations[0]
+    label = item.label or item.name
+    return guard.site.finding(
+        "missing-layout-guard",
+        "warning",
+        f"the program accepts `{label}` with other strides, and then fails",
+        notes=(
+            f"{guard.site.node.op}: {guard.requirement.reason}",
+            "PyTorch does not check strides, and export drops a .contiguous() that its example did not need",
+            f"fails first at {inputs_at(other, point)}",
+        ),
+        help=f"pass {label}.contiguous(), or use .reshape in place of .contiguous().view",
+        counterexample=point,
+    )
+
+
+def _overwritten(analysis: Analysis, item: Input) -> Finding | None:
+    label = item.label or item.name
+    writes = [
+        e for e in analysis.walk.effects if isinstance(e, Write) and e.storage.origin == label
+    ]
+    if not writes:
+        return None
+    other = with_unusual_layout(analysis.binder, item)
+    long = [ge(size, 2) for size in other.values[item.name].sizes if not isinstance(size, int)]
+    declared = [
+        *other.domain,
+        *analysis.declaration.conditions,
+        *[g.condition for g in analysis.guards],
+    ]
+    point = analysis.walk.prover.solve([*declared, *long], smallest=True).model
+    return writes[0].site.finding(
+        "missing-layout-guard",
+        "warning",
+        f"the program accepts `{label}` with other strides, and overwrites it",
+        notes=(
+            "export drops a .contiguous() that its example did not need, so a model that writes to a copy of such an input becomes a graph that writes to the input itself",
+            *([f"for example at {inputs_at(other, point)}"] if point is not None else []),
+        ),
+        help=f"if `{label}` is not meant to change, use .clone() in place of .contiguous()",
+        counterexample=point,
+    )
+
+
+def layout_findings(analysis: Analysis) -> list[Finding]:
+    if analysis.program.kind != "export" or analysis.walk.outputs is None:
+        return []
+    checks = [
+        (check, item)
+        for item in unchecked_inputs(analysis.binder)
+        for check in (_failure, _overwritten)
+    ]
+    return [finding for check, item in checks if (finding := check(analysis, item)) is not None]

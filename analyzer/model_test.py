@@ -1,0 +1,224 @@
+"""Testing a graph against the Python that it was captured from.
+
+That a graph runs does not mean that it equals its model: Python branches, loops and no-op calls
+leave no node. This is a test at chosen inputs, not a proof.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from ..solvers import Bool, eq, evaluate, ge, holds, le, not_, symbol
+from .analysis import Analysis
+from .audit import recorded_entries
+from .binding import Binder
+from .diagnosis import inputs_at
+from .examples import example_input
+from .findings import Finding
+from .interpreter import NodeError, run_graph
+from .isolation import ChildError, isolated
+from .layout_audit import unchecked_inputs, with_unusual_layout
+from .readers.live import split_example
+from .torch_private import private
+from .values import Dense
+
+_MAX_TRIALS = 40
+_MAX_ELEMENTS = 1 << 22
+_MAX_FINDINGS = 4
+
+
+class _Trial(NamedTuple):
+    binder: Binder
+    point: dict[str, Any]
+    declared: bool  # PyTorch's checks let it through.
+
+
+def _wishes(analysis: Analysis) -> Iterator[list[Bool]]:
+    """Conditions for points worth trying: a usual one, each size at 1, both sides of each guard."""
+    binder = analysis.binder
+    usual = {name: ge(symbol(name), 2) for name in binder.symbols}
+    yield list(usual.values())
+    yield [ge(symbol(name), 3 + index) for index, name in enumerate(binder.symbols)]
+    for name in binder.symbols:
+        yield [*[c for other, c in usual.items() if other != name], eq(symbol(name), 1)]
+    yield [le(symbol(name), 1) for name in binder.symbols]
+    recorded = [entry.formula for entry in recorded_entries(binder) if entry.formula is not None]
+    for condition in [*[guard.condition for guard in analysis.guards], *recorded]:
+        yield from ([condition], [not_(condition)], [not_(condition), *usual.values()])
+    for recorded_size, ours in binder.recorded.fixed():
+        yield from ([eq(ours, recorded_size + step)] for step in (0, 1, -1))
+
+
+def _trials(analysis: Analysis) -> list[_Trial]:
+    binder, prover = analysis.binder, analysis.walk.prover
+    declared = analysis.declaration.conditions
+    points: list[dict[str, Any]] = []
+    for wish in _wishes(analysis):
+        point = prover.solve([*binder.domain, *declared, *wish], smallest=True).model
+        point = (
+            point
+            if point is not None
+            else prover.solve([*binder.domain, *wish], smallest=True).model
+        )
+        if point is not None and point not in points and _is_small(binder, point):
+            points.append(point)
+        if len(points) >= _MAX_TRIALS:
+            break
+    trials = [_Trial(binder, p, all(holds(condition, p) for condition in declared)) for p in points]
+    usual = next((trial for trial in trials if trial.declared), None)
+    if usual is not None:
+        others = [with_unusual_layout(binder, item) for item in unchecked_inputs(binder)]
+        trials += [usual._replace(binder=other) for other in others]
+    return sorted(trials, key=lambda trial: not trial.declared)
+
+
+def _is_small(binder: Binder, point: Mapping[str, Any]) -> bool:
+    values = [binder.values[item.name] for item in binder.user_inputs]
+    return all(evaluate(v.numel, point) <= _MAX_ELEMENTS for v in values if isinstance(v, Dense))
+
+
+def _call_model(analysis: Analysis, users: Sequence[Any]) -> Any:
+    program = analysis.program
+    items = analysis.binder.user_inputs
+    if program.example_inputs is not None:
+        leaves, tree = private("torch.utils._pytree:tree_flatten")(
+            split_example(program.example_inputs)
+        )
+        if len(leaves) == len(users):
+            args, kwargs = private("torch.utils._pytree:tree_unflatten")(list(users), tree)
+            return program.module(*args, **kwargs)
+    return (
+        program.module(*users)
+        if any(len(item.path) > 1 for item in items)
+        else _by_name(program, items, users)
+    )
+
+
+def _by_name(program: Any, items: Sequence[Any], users: Sequence[Any]) -> Any:
+    names = [item.path[0] if item.path else None for item in items]
+    if names == list(program.argument_names[: len(names)]) or None in names:
+        return program.module(*users)
+    return program.module(**dict(zip(names, users)))
+
+
+def _weight(analysis: Analysis, item: Any) -> Any:
+    source = analysis.program.source
+    for table in (getattr(source, "constants", {}), getattr(source, "state_dict", None)):
+        if isinstance(table, Mapping) and item.label in table:
+            return table[item.label]
+    return item.live
+
+
+def _differs(first: Any, second: Any) -> str:
+    if not isinstance(first, torch.Tensor) or not isinstance(second, torch.Tensor):
+        plain = isinstance(first, int | float) and isinstance(second, int | float)
+        return (
+            f"is {first} in the model and {second} in the graph"
+            if plain and first != second
+            else ""
+        )
+    if first.is_nested or second.is_nested:
+        return next(filter(None, map(_differs, first.unbind(), second.unbind())), "")
+    if first.shape != second.shape or first.dtype != second.dtype:
+        kinds = [f"{str(t.dtype).removeprefix('torch.')}{list(t.shape)}" for t in (first, second)]
+        return f"is {kinds[0]} in the model and {kinds[1]} in the graph"
+    tolerance = 1e-3 if first.element_size() > 2 else 5e-2
+    close = torch.isclose(first, second, rtol=tolerance, atol=tolerance / 10, equal_nan=True)
+    return "" if bool(close.all()) else "has other values in the graph than in the model"
+
+
+def _compare(analysis: Analysis, trial: _Trial) -> str:
+    """How the graph and the model differ at one input; empty if they do not."""
+    binder, items = trial.binder, analysis.program.graph.inputs
+
+    def users() -> list[Any]:
+        generator = torch.Generator().manual_seed(0)
+        torch.manual_seed(0)
+        return [
+            example_input(i, binder.values[i.name], trial.point, generator)
+            for i in binder.user_inputs
+        ]
+
+    for_graph = users()
+    given = dict(zip([item.name for item in binder.user_inputs], for_graph))
+    inputs = [
+        given[i.name] if i.kind == "user" else copy.deepcopy(_weight(analysis, i)) for i in items
+    ]
+    failure = ""
+    try:
+        outputs = run_graph(analysis.program.graph, inputs)
+    except NodeError as error:
+        failure = f"the model runs, and the graph fails at {error.path}"
+    for_model = users()
+    try:
+        expected = private("torch.utils._pytree:tree_leaves")(_call_model(analysis, for_model))
+    except Exception as error:
+        return "" if failure else f"the graph runs, and the model raises {type(error).__name__}"
+    if failure:
+        return failure
+    for position, name in analysis.program.write_backs.items():
+        if name in given:
+            given[name].copy_(outputs[position])
+    chosen = analysis.program.user_outputs
+    actual = list(outputs) if chosen is None else [outputs[position] for position in chosen]
+    pairs = zip(*[[v for v in values if v is not None] for values in (expected, actual)])
+    named = [(f"output {index}", a, b) for index, (a, b) in enumerate(pairs)]
+    labels = [f"after the call, input `{item.label or item.name}`" for item in binder.user_inputs]
+    named += zip(labels, for_model, for_graph)
+    return next((f"{what} {how}" for what, a, b in named if (how := _differs(a, b))), "")
+
+
+def _finding(trial: _Trial, difference: str, unusual: bool) -> Finding:
+    cause = (
+        "a .contiguous() that did nothing for the example"
+        if unusual
+        else "a Python branch or loop on a size"
+    )
+    notes = [
+        difference,
+        f"at {inputs_at(trial.binder, trial.point)}",
+        f"{cause} leaves no node in the graph",
+    ]
+    if not trial.declared:
+        notes.append("PyTorch's guards reject this input, so they record a decision of the model")
+    remedy = (
+        "use .clone() or .reshape in place of .contiguous()"
+        if unusual
+        else "use torch.cond for the branch, or export each case on its own"
+    )
+    return Finding(
+        "model-differs",
+        "warning" if trial.declared else "note",
+        "the graph does not do what the model does",
+        notes=(*notes, "this comes from a test, not a proof"),
+        help=remedy if trial.declared else "",
+        counterexample=trial.point,
+    )
+
+
+def compare_with_model(analysis: Analysis) -> None:
+    """Add a finding for each way in which the graph differs from its model at a chosen input."""
+    if analysis.program.module is None or analysis.program.module is analysis.program.source:
+        return
+    trials = _trials(analysis)
+    found: dict[tuple[str, bool], Finding] = {}
+    skipped = ""
+    for trial in trials:
+        try:
+            difference = isolated(torch.no_grad()(lambda trial=trial: _compare(analysis, trial)))
+        except ChildError as error:
+            skipped, difference = f"; some could not be run ({error})", ""
+        if difference and len(found) < _MAX_FINDINGS:
+            unusual = trial.binder is not analysis.binder
+            found.setdefault(
+                (difference.partition(" is ")[0], unusual), _finding(trial, difference, unusual)
+            )
+    analysis.findings += found.values()
+    outcome = "they differ" if found else "no difference was found"
+    analysis.notes.append(
+        f"the graph was run beside its model at {len(trials)} inputs, as a test and not a proof: {outcome}{skipped}"
+    )
