@@ -37,8 +37,8 @@ def fitted_dims(declaration: Declaration, prover: Prover) -> dict[str, Fit]:
         fit = _fit(root, needed, declared, declaration.example.get(root), prover)
         spellings = [spelled for read, spelled in guards if symbols_of(read) == {root}]
         spellings += [v.spelled for v in declaration.violations if root in v.dims]
-        plain = all(map(_is_plain, spellings))
-        fits[root] = fit if plain or isinstance(fit, int) else AUTO
+        provable = isinstance(fit, int) or all(_is_plain(spelled, fit) for spelled in spellings)
+        fits[root] = fit if provable else AUTO
     for name, value in ties.items():
         assert isinstance(value, Expr)
         (root,) = value.symbols
@@ -51,8 +51,15 @@ def _about(root: str, conditions: Sequence[Bool | None]) -> Bool:
     return all_of(*[c for c in conditions if c is not None and symbols_of(c) == {root}])
 
 
-def _is_plain(spelled: str) -> bool:
-    """PyTorch's range analysis is exact only where a size occurs once."""
+def _is_plain(spelled: str, fit: DeclaredDim) -> bool:
+    """Whether PyTorch can prove the guard on this fit.
+
+    Its range analysis is exact only where a size occurs once, and knows nothing of remainders.
+    """
+    if "%" in spelled or "Mod" in spelled:
+        moduli = re.findall(r"(?:% |, )(\d+)\)", spelled)
+        if not moduli or any(fit.scale % int(modulus) for modulus in moduli if int(modulus)):
+            return False
     return all(len(_MENTION.findall(part)) <= 1 for part in spelled.split(" and "))
 
 
@@ -114,7 +121,10 @@ def _progression(root: str, allowed: Bool, example: int, step: int, prover: Prov
     same_class = eq(symbol(root) % step, example % step)
     if not prover.follows(between(symbol(root), low, high), [allowed, same_class]):
         return None
-    return DeclaredDim(f"_{root}", max(low // step, 1), high and high // step, step, example % step)
+    least, most = max(low // step, 1), None if high is None else high // step
+    if example < step or least == most:
+        return None  # A `Dim` needs two values, and its example cannot be 0.
+    return DeclaredDim(f"_{root}", least, most, step, example % step)
 
 
 def _scaled(fit: Fit, scale: int, offset: int) -> Fit:

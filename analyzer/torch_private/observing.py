@@ -100,7 +100,8 @@ def _failure(attempt: _Attempt, error: Exception) -> Failure:
     read = Evidence()
     parser = Tracebacks(read)
     # The graph so far, where PyTorch attaches it, shows the line that made each symbol.
-    for line in f"{getattr(error, 'partial_fx_graph', '')}\n{error}".splitlines():
+    graph = getattr(error, "partial_fx_graph", "")
+    for line in f"{graph}\n{state.masked_violation(error) or error}".splitlines():
         parser.read(line, None)
     parser.finish()
     headline = f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0]

@@ -136,6 +136,15 @@ def chain(error: BaseException) -> list[BaseException]:
     return errors
 
 
+def masked_violation(error: BaseException) -> BaseException | None:
+    """The constraint violation that PyTorch held when its search for suggested fixes crashed."""
+    for frame, _ in walk_tb(error.__traceback__):
+        if "constraint_violation_error" in frame.f_code.co_varnames:
+            held: BaseException | None = frame.f_locals.get("constraint_violation_error")
+            return held
+    return None
+
+
 def raising_env(error: BaseException) -> Any:
     """The `ShapeEnv` whose method raised the error, if one did."""
     for link in chain(error):

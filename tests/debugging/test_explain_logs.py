@@ -148,6 +148,24 @@ def test_the_closest_version_explains_a_call(tmp_path):
     assert causes(explained_content(tmp_path, log))[1][0] == "first-dynamic-size"
 
 
+@pytest.mark.parametrize(
+    ("reason", "cause"),
+    [
+        ("2 <= x.size()[0] <= 4097  # (_inductor/codegen/cpp.py:1 in f)", "compiler-guard"),
+        ("len(xs) == 1  # for t in xs:  # m.py:2 in f", "python-loop"),
+        ("len(xs) == 1  # return torch.cat(xs)  # m.py:2 in f", "length"),
+        ('Duplicate tensors found: ["a", "b"]', "aliasing"),
+        ("___check_obj_id(fn.__code__, 1405), type=<class 'code'>", "object-identity"),
+        ("a.__tensor_flatten__()[0] == ['_values', '_offsets']", "jagged-metadata"),
+        ("KeyError on d['a']", "keys"),
+        ("something new", "other"),
+    ],
+)
+def test_rarer_reasons(tmp_path, reason, cause):
+    (recompile,) = explained_content(tmp_path, recompile_log([f"0/0: {reason}"])).recompiles
+    assert recompile.cause == cause
+
+
 def test_suppressed_guards_are_ignored(tmp_path):
     text = log_text("dynamic").replace("eval Eq(Mod", "eval [guard suppressed] Eq(Mod")
     guards = explained_content(tmp_path, text).compilations[1].guards

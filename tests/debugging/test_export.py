@@ -7,6 +7,7 @@ import re
 import pytest
 import torch
 import torch.export._trace
+from sweeps.export_guards import trial
 from torch import ones
 from torch.export import Dim
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
@@ -112,6 +113,7 @@ SUGGESTIONS = {
     "longer": (lambda x, y: x + y[1:], [8, 9], [N, M], "max=64) + 1"),
     "doubled": (lambda x, y: x.repeat(2) + y, [8, 16], [N, M], "2*Dim("),
     "derived": (lambda x, y: (x[:5] * 2, y), [8, 16], [N, 2 * N], '2*Dim("n", min=5'),
+    "remainder": (lambda x: x + 1 if x.shape[0] % 3 != 1 else x, [11], [N], "Dim.AUTO"),
     "unnamed": (lambda x: x + ones(8), [8], [Dim.DYNAMIC], "Dim.AUTO"),
 }
 
@@ -124,6 +126,17 @@ def test_suggested_shapes_export(name):
     assert expected in findings[0].help
     assert all(finding.counterexample for finding in findings)
     torch.export.export(module, args, dynamic_shapes=suggested_shapes(findings[0]))
+
+
+def test_a_violation_is_explained_although_pytorchs_own_solver_crashes_on_it():
+    module = calling(lambda x: x + 1 if x.shape[0] // 4 + x.shape[0] > 5 else x)
+    with pytest.raises(ExportError) as refused:
+        export(module, (ones(6),), dynamic_shapes=[({0: N},)])
+    assert refused.value.findings[0].counterexample == {"n": 2}
+
+
+def test_random_guards_against_brute_force():
+    assert set(map(trial, range(20))) == {"exported", "refused"}
 
 
 def test_known_facts_decide_a_data_dependent_branch():
