@@ -7,7 +7,7 @@ from typing import Any
 
 from ....solvers import Bool, Size, all_of, any_of, ceildiv, eq, ge, le, ne, real_gt
 from ...context import Context
-from ...dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64
+from ...dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, Kind
 from ...elementwise import new_like, require_broadcasts_to, with_open_strides
 from ...layout import has_size_one
 from ...registry import rule
@@ -170,7 +170,7 @@ def scaled_dot_product_attention(
     _require_operands(ctx, query, key, value, attn_mask)
     sizes = (*query.sizes[:-1], value.sizes[-1])
     if ctx.branch(any_of(query.is_empty, value.is_empty)):
-        return query.new(sizes)
+        return query.new(sizes, INT64 if query.dtype.kind < Kind.FLOAT else None)
     on_cpu = query.device == "cpu"
     drops = on_cpu and ctx.branch(real_gt(dropout_p, 0.0))
     fused = not drops and _can_fuse(ctx, query, key, value, attn_mask, enable_gqa)

@@ -9,7 +9,7 @@ from ....solvers import Size, any_of, eq, not_
 from ...context import Context
 from ...dtypes import FLOAT32, UINT8, DType
 from ...elements import DATA
-from ...elementwise import new_like, with_open_strides
+from ...elementwise import broadcast, new_like, with_open_strides
 from ...layout import (
     CONTIGUOUS,
     FORMAT_OF_RANK,
@@ -24,9 +24,13 @@ from ..operands import result_type
 from .checks import (
     HALVES,
     accumulated,
+    is_canonical,
+    masked,
+    new_following,
     require_kernel,
     require_min_rank,
     require_one_device,
+    size_one_open,
 )
 
 _PARAMETERS = ("the weight", "the bias", "the running mean", "the running variance")
@@ -174,12 +178,11 @@ def batch_norm(
     eps: float,
     cudnn_enabled: bool,
 ) -> Dense:
-    require_min_rank(ctx, x, 2)
     if not ctx.branch(x.is_empty):
         return _normalise(ctx, x, (weight, bias, running_mean, running_var), training, True)[0]
     # An empty input is only scaled and shifted by the first weight and bias.
     firsts = [ctx.call("select.int", t, 0, 0) for t in (weight, bias) if t is not None]
-    return x.new(x.sizes, result_type(ctx, x, *firsts))
+    return x.new(broadcast(ctx, x.sizes, *[t.sizes for t in firsts]), result_type(ctx, x, *firsts))
 
 
 @rule("instance_norm")
@@ -245,12 +248,13 @@ def native_batch_norm_backward(
         input.new((channels,), dtype),
         input.new((channels,), dtype),
     )
-    return tuple([result if wanted else None for result, wanted in zip(made, output_mask)])
+    return masked(made, output_mask)
 
 
 def _input_gradient(ctx: Context, grad: Dense, x: Dense) -> Dense:
     if x.device == "cpu":
-        return new_in_format(ctx, x.sizes, x.dtype, x.device, suggest_memory_format(ctx, x))
+        result = new_following(ctx, x, x.sizes)
+        return result if is_canonical(ctx, x) else size_one_open(ctx, result)
     strides = ctx.strides(x)[0]
     if strides == ctx.strides(grad)[0] or strides == contiguous_strides(x.sizes):
         return _new_normalised(ctx, x)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TypeAlias
 
-from ....solvers import Bool, Size, all_of, ge
+from ....solvers import Bool, Size, all_of, eq, ge
 from ...context import Context
 from ...dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
-from ...layout import CONTIGUOUS, new_in_format, suggest_memory_format
-from ...values import Dense, Sizes, new_dense
+from ...layout import CONTIGUOUS, has_size_one, new_in_format, suggest_memory_format
+from ...values import Dense, Sizes, contiguous_strides, new_dense
 from ..operands import common_device, dtypes_in
 
 Ints: TypeAlias = Sequence[Size] | Size  # An `int[n]` argument.
@@ -107,6 +107,27 @@ def format_of(ctx: Context, x: Dense, on_cuda: bool = True) -> str:
 def new_following(ctx: Context, x: Dense, sizes: Sequence[Size], on_cuda: bool = True) -> Dense:
     """A fresh tensor that is channels-last if `x` is."""
     return new_in_format(ctx, sizes, x.dtype, x.device, format_of(ctx, x, on_cuda))
+
+
+def is_canonical(ctx: Context, x: Dense) -> bool:
+    """Whether the strides are spelled as those of a fresh contiguous tensor."""
+    strides, open_when = ctx.strides(x)
+    return open_when is False and strides == contiguous_strides(x.sizes)
+
+
+def size_one_open(ctx: Context, x: Dense, when: Bool = True) -> Dense:
+    """The fresh result `x` with no claim about the strides of its size-1 dims."""
+    unsure = ctx.facts.simplify(all_of(when, has_size_one(x.sizes)))
+    return new_dense(x.sizes, x.dtype, x.device, x.form.layouts[0].strides, unsure)
+
+
+def has_sizes(ctx: Context, x: Dense, sizes: Sizes) -> bool:
+    return x.ndim == len(sizes) and ctx.branch(all_of(*map(eq, x.sizes, sizes)))
+
+
+def masked(results: Sequence[Dense | None], mask: Sequence[bool]) -> tuple[Dense | None, ...]:
+    """The results of a backward operator, with None for those that were not asked for."""
+    return tuple([result if wanted else None for result, wanted in zip(results, mask)])
 
 
 def twin(x: Dense, dtype: DType) -> Dense:

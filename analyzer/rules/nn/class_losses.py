@@ -9,6 +9,7 @@ from ....solvers import Size, all_of, any_of, eq, ge, gt, le, lt, not_, text
 from ...context import Context
 from ...dtypes import INT32, INT64, UINT8
 from ...formulas.reading import contents_of
+from ...layout import is_contiguous
 from ...registry import rule
 from ...values import Dense, Sizes
 from ..index_bounds import require_indices
@@ -102,7 +103,7 @@ def nll_loss_backward(
     reduction: int,
     ignore_index: Size,
     total_weight: Dense,
-) -> Dense:
+) -> Any:
     loss = nll_loss_nd(ctx, x, target, weight, reduction, ignore_index)
     require_alike(ctx, x, grad)
     ctx.require(total_weight.has_one_element, "the total weight must have one element")
@@ -110,7 +111,12 @@ def nll_loss_backward(
         require_shape(ctx, grad, loss.sizes, "the gradient")
     else:
         ctx.require(grad.ndim < 2 and grad.has_one_element, "the gradient must have one element")
-    return x.new(x.sizes)
+    if x.ndim < 4:
+        return x.new(x.sizes)
+    result = ctx.call("empty_like", x)
+    if reduction != NONE:
+        ctx.require(is_contiguous(ctx, result), "the input's dims must lie in their own order")
+    return result
 
 
 def _soft_cross_entropy(

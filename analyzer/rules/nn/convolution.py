@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 from ....solvers import Bool, Size, all_of, any_of, eq, ge, gt, lt, ne, not_, product
 from ...context import Context, UnsupportedError
 from ...dtypes import FLOAT32, FLOAT64, real_of
-from ...layout import CHANNELS_LAST, CONTIGUOUS, new_in_format, suggest_memory_format
+from ...elementwise import new_like, with_open_strides
+from ...layout import (
+    CHANNELS_LAST,
+    CONTIGUOUS,
+    is_contiguous,
+    new_in_format,
+    suggest_memory_format,
+)
 from ...registry import rule
 from ...values import Dense, Sizes, is_empty
 from ..operands import dtypes_in
@@ -18,7 +25,9 @@ from .checks import (
     HALVES,
     Ints,
     either_format,
+    is_canonical,
     is_cuda,
+    masked,
     per_dim,
     require_alike,
     require_at_least,
@@ -26,6 +35,7 @@ from .checks import (
     require_min_rank,
     require_rank,
     require_shape,
+    size_one_open,
 )
 
 _DTYPES = dtypes_in("ihgf")
@@ -61,7 +71,7 @@ def _geometry(
     return _Geometry(
         checked(stride, 1, "the stride"),
         checked(padding, 0, "the padding"),
-        checked(dilation, 1, "the dilation"),
+        checked(dilation, 0, "the dilation"),
         transposed,
         checked(output_padding, 0, "the output padding"),
         groups,
@@ -104,8 +114,11 @@ def _spread_sizes(ctx: Context, x: Dense, weight: Dense, how: _Geometry, idle: B
             extra,
         )
         made = (size - 1) * stride - 2 * padding + dilation * (kernel - 1) + extra + 1
-        ctx.require(ge(made, ctx.ite(idle, 0, 1)), "the output would have size {}", made)
+        ctx.require(ge(made, 0), "the output would have size {}", made)
         sizes.append(made)
+    vanishes = all_of(not_(idle), is_empty(tuple(sizes)))
+    if ctx.branch(vanishes) and not (x.device == "cpu" and _uses_onednn(ctx, x, weight, how)):
+        ctx.fail("the output would have sizes {}", tuple(sizes))
     return sizes
 
 
@@ -122,7 +135,8 @@ def _output_sizes(ctx: Context, x: Dense, weight: Dense, how: _Geometry) -> Size
         "the input has sizes {}, and only its batch or channels can be 0",
         x.sizes,
     )
-    ctx.require(any_of(idle, not_(weight.is_empty)), "the weight cannot be empty")
+    ctx.require(any_of(eq(x.sizes[1], 0), not_(weight.is_empty)), "the weight cannot be empty")
+    ctx.require(any_of(idle, not_(is_empty(how.dilation))), "the dilation cannot be 0")
     if x.ndim > 5:
         ctx.require(idle, "it has no kernel for more than 3 spatial dims")
     require_kernel(ctx, x, _DTYPES, unless=idle)
@@ -137,7 +151,7 @@ def _uses_onednn(ctx: Context, x: Dense, weight: Dense, how: _Geometry) -> bool:
     if how.transposed and ctx.branch(wide_padding):
         return False
     if x.dtype is FLOAT32:
-        batch, kernel = x.sizes[0], weight.sizes[-2:]
+        batch, kernel = x.sizes[0], (1, *weight.sizes[2:])[-2:]
         large = all_of(*[gt(size, 3) for size in kernel])
         many = gt(product(x.sizes[:4]), 20480)
         if not ctx.branch(any_of(gt(how.groups, 1), large, gt(batch, 1), many)):
@@ -149,14 +163,20 @@ def _uses_onednn(ctx: Context, x: Dense, weight: Dense, how: _Geometry) -> bool:
     return ctx.choose("oneDNN", (True, True)) == 0
 
 
+def _planar(ctx: Context, x: Dense) -> Dense:
+    """A 1-D convolution runs as a 2-D one of height 1."""
+    return unsqueeze(ctx, x, 2) if x.ndim == 3 else x
+
+
+def _may_look_channels_last(ctx: Context, x: Dense) -> bool:
+    return not is_canonical(ctx, x) and ctx.branch(is_contiguous(ctx, x))
+
+
 def _memory_format(ctx: Context, x: Dense, weight: Dense, how: _Geometry) -> str:
-    if x.ndim == 3:
-        # It runs in 2-D, on a contiguous copy of the input.
-        memory_format = suggest_memory_format(ctx, unsqueeze(ctx, weight, 2))
-    else:
-        memory_format = suggest_memory_format(ctx, weight)
-        if memory_format == CONTIGUOUS:
-            memory_format = suggest_memory_format(ctx, x)
+    memory_format = suggest_memory_format(ctx, _planar(ctx, weight))
+    # A 1-D input is first made contiguous, which leaves the strides of size-1 dims alone.
+    if memory_format == CONTIGUOUS and (x.ndim > 3 or _may_look_channels_last(ctx, x)):
+        memory_format = suggest_memory_format(ctx, _planar(ctx, x))
     if memory_format == CONTIGUOUS or (is_cuda(x) and x.dtype is not FLOAT64):
         return memory_format
     if x.device != "cpu":
@@ -212,9 +232,12 @@ def _layer(
     if not x.dtype.is_complex:
         return _convolve(ctx, x, weight, bias, how)
     require_alike(ctx, x, weight, bias)
-    parts = [None if t is None else t.new(t.sizes, real_of(t.dtype)) for t in (x, weight, bias)]
-    sizes = _convolve(ctx, *parts, how).sizes  # type: ignore[arg-type, call-arg]
-    return _new(ctx, x, sizes, either_format(ctx, _memory_format(ctx, x, weight, how), "parts"))
+    real = real_of(x.dtype)
+    parts = x.new(x.sizes, real), weight.new(weight.sizes, real)
+    sizes = _convolve(ctx, *parts, bias and bias.new(bias.sizes, real), how).sizes
+    if is_canonical(ctx, x) and is_canonical(ctx, weight):
+        return size_one_open(ctx, x.new(sizes))
+    return with_open_strides(ctx, sizes, x.dtype, x.device)
 
 
 def _named_padding(
@@ -318,11 +341,13 @@ def convolution_backward(
     how = _geometry(ctx, weight, stride, padding, dilation, transposed, output_padding, groups)
     sizes = _output_sizes(ctx, input, weight, how)
     require_shape(ctx, grad, sizes, "the gradient")
-    require_alike(ctx, input, weight, grad)
     if ctx.branch(input.is_empty):
-        made = [ctx.call("zeros_like", input), ctx.call("zeros_like", weight)]
+        made = [new_like(ctx, input), new_like(ctx, weight)]
     else:
+        require_alike(ctx, input, weight, grad)
         memory_format = _memory_format(ctx, input, weight, how)
         made = [_new(ctx, input, tensor.sizes, memory_format) for tensor in (input, weight)]
+        if memory_format != CONTIGUOUS:
+            made = [size_one_open(ctx, tensor) for tensor in made]
     made.append(weight.new(bias_sizes or sizes[1:2]))
-    return tuple([result if wanted else None for result, wanted in zip(made, output_mask)])
+    return masked(made, output_mask)

@@ -10,13 +10,14 @@ from typing import Any, TypeAlias
 
 from ....solvers import Size, all_of, any_of, eq, ne
 from ...context import Context
+from ...dtypes import DType
 from ...elementwise import broadcast, broadcast_size
 from ...layout import has_size_one
 from ...registry import rule
 from ...values import Dense, Layout, new_dense, ordered_strides
 from ..operands import common_device, result_type
 from .checks import require_alike, require_min_rank, require_rank, require_shape
-from .matmul import mm
+from .matmul import bmm
 
 _Label: TypeAlias = str | int  # A letter, or a dim under the ellipsis, counted from its end.
 
@@ -76,9 +77,14 @@ def _aligned(ctx: Context, x: Dense, own: list[_Label], every: list[_Label]) -> 
     return x.viewed([x.sizes[dims[0]] if dims else 1 for dims in groups], relayout)
 
 
+def _product_dtype(ctx: Context, a: Dense, b: Dense) -> DType:
+    """Make the checks of dtypes that a matrix product of these makes."""
+    return bmm(ctx, a.new((1, a.numel, 1)), b.new((1, 1, b.numel))).dtype
+
+
 def _multiplied(ctx: Context, a: Dense, b: Dense, summed: list[int]) -> Dense:
     """The product as `bmm` lays it out: shared dims, then one operand's, then the other's."""
-    mm(ctx, a.new((1, 1)), b.new((1, 1)))
+    dtype = _product_dtype(ctx, a, b)
     sizes: list[Size] = [1] * a.ndim
     shared, left, right = [], [], []
     kept = [dim for dim in range(a.ndim) if dim not in summed]
@@ -97,7 +103,7 @@ def _multiplied(ctx: Context, a: Dense, b: Dense, summed: list[int]) -> Dense:
     if left and any(sizes[dim] != 1 for dim in right) and not ctx.branch(crossed):
         left, right = right, left
     strides = ordered_strides(tuple(sizes), (*shared, *left, *summed, *right))
-    return new_dense(sizes, a.dtype, a.device, strides, has_size_one(sizes))
+    return new_dense(sizes, dtype, a.device, strides, has_size_one(sizes))
 
 
 def _contracted(ctx: Context, a: Dense, b: Dense, finished: list[int]) -> Any:
@@ -157,7 +163,7 @@ def tensordot(
     kept = [
         n for t, dims in ((x, left), (other, right)) for d, n in enumerate(t.sizes) if d not in dims
     ]
-    return x.new(kept)
+    return x.new(kept, _product_dtype(ctx, x, other) if kept else x.dtype)
 
 
 @rule("inner")
@@ -177,6 +183,8 @@ def bilinear(
     require_rank(ctx, weight, (3,), "the weight")
     require_alike(ctx, x, input2, weight)
     features, left, right = weight.sizes
+    ctx.require(all_of(ne(left, 0), ne(right, 0)), "the inputs need at least one feature")
+    _product_dtype(ctx, x, weight)
     require_shape(ctx, x, (*x.sizes[:-1], left), "the first input")
     require_shape(ctx, input2, (*x.sizes[:-1], right), "the second input")
     result = x.new((*x.sizes[:-1], features))

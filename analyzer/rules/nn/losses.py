@@ -6,12 +6,15 @@ from typing import Any
 
 from ....solvers import any_of, eq, gt, ne, not_
 from ...context import Context
+from ...dtypes import BOOL
 from ...elementwise import broadcast, new_elementwise, new_like, require_broadcasts_to
 from ...layout import is_contiguous
 from ...registry import rule
 from ...values import Dense, Sizes, is_empty
 from ..operands import common_device, dtypes_in, require_castable, result_type, to_float
 from .checks import (
+    has_sizes,
+    is_canonical,
     require_alike,
     require_kernel,
     require_min_rank,
@@ -19,7 +22,8 @@ from .checks import (
     require_shape,
 )
 
-NONE, MEAN, SUM = range(3)  # The values of `reduction`.
+_ORDERED = dtypes_in("ihgf")
+NONE, MEAN = range(2)  # Values of `reduction`. Any other sums.
 
 
 def reduced(losses: Dense, reduction: int) -> Dense:
@@ -37,6 +41,11 @@ def _combined(ctx: Context, *operands: Dense) -> Dense:
     return new_elementwise(
         ctx, sizes, result_type(ctx, *operands), common_device(ctx, operands), operands
     )
+
+
+def _loosened(ctx: Context, x: Dense) -> Dense:
+    """A result of several kernels in a row, whose strides of size-1 dims are not followed."""
+    return x.viewed(x.sizes, lambda layout: layout._replace(open_when=True))
 
 
 def _scaled_in_place(ctx: Context, losses: Dense, factor: Dense | None, what: str) -> None:
@@ -66,9 +75,7 @@ def huber_loss(
     losses = mse_loss(ctx, x, target, NONE)
     require_castable(ctx, losses.dtype, x.dtype)
     # The result starts out like the input, and is laid out anew only if it has to grow.
-    fits = x.ndim == losses.ndim and all(
-        ctx.branch(eq(*pair)) for pair in zip(x.sizes, losses.sizes)
-    )
+    fits = has_sizes(ctx, x, losses.sizes)
     return reduced(new_like(ctx, x if fits else losses, x.dtype), reduction)
 
 
@@ -95,7 +102,7 @@ def binary_cross_entropy(
     require_kernel(ctx, x)
     require_alike(ctx, x, target)
     if x.sizes != target.sizes:
-        require_broadcasts_to(ctx, _squeezed(ctx, target), _squeezed(ctx, x), "the target")
+        broadcast(ctx, _squeezed(ctx, x), _squeezed(ctx, target))
     _scaled_in_place(ctx, x, weight, "the weight")
     for tensor in (x, target):
         ctx.require_data(f"0 <= {ctx.name_of(tensor)}[...] <= 1", not_(x.is_empty))
@@ -142,22 +149,18 @@ def poisson_nll_loss(
 def hinge_embedding_loss(
     ctx: Context, x: Dense, target: Dense, margin: float = 1.0, reduction: int = MEAN
 ) -> Dense:
-    chosen = ctx.call("ne.Scalar", target, 1)
-    return reduced(_combined(ctx, chosen, ctx.call("rsub.Scalar", x, float(margin))), reduction)
-
-
-def _require_one_rank(ctx: Context, *tensors: Dense) -> None:
-    ranks = tuple([tensor.ndim for tensor in tensors])
-    if len(set(ranks)) > 1:
-        ctx.fail("the operands have {} dims, and must have equally many", ranks)
+    require_kernel(ctx, x, _ORDERED)
+    losses = _combined(ctx, ctx.call("ne.Scalar", target, 1), x)
+    plain = is_canonical(ctx, x) and is_canonical(ctx, target)
+    return _summarised(ctx, losses if plain else _loosened(ctx, losses), reduction)
 
 
 @rule("margin_ranking_loss")
 def margin_ranking_loss(
     ctx: Context, x: Dense, input2: Dense, target: Dense, margin: float = 0.0, reduction: int = MEAN
 ) -> Dense:
-    _require_one_rank(ctx, x, input2, target)
     gaps = _combined(ctx, ctx.call("neg", target), ctx.call("sub.Tensor", x, input2))
+    require_kernel(ctx, gaps, _ORDERED)
     return reduced(ctx.call("add.Scalar", gaps, float(margin)), reduction)
 
 
@@ -170,6 +173,7 @@ def cosine_embedding_loss(
         require_rank(ctx, tensor, (target.ndim + 1,))
     common_device(ctx, (x, target))
     products = _combined(ctx, x, input2)
+    require_kernel(ctx, products, _ORDERED | {BOOL})
     sizes = broadcast(ctx, products.sizes[:-1], target.sizes)
     return reduced(x.new(sizes, to_float(products.dtype)), reduction)
 
@@ -194,19 +198,21 @@ def triplet_margin_loss(
     swap: bool = False,
     reduction: int = MEAN,
 ) -> Dense:
-    _require_one_rank(ctx, x, positive, negative)
+    for other in (positive, negative):
+        require_rank(ctx, other, (x.ndim,), "an example")
     pairs = [(x, positive), (x, negative), (positive, negative)][: 3 if swap else 2]
     return reduced(_combined(ctx, *[pairwise_distance(ctx, *pair, p) for pair in pairs]), reduction)
 
 
 @rule("cosine_similarity")
 def cosine_similarity(ctx: Context, x: Dense, x2: Dense, dim: int = 1, eps: float = 1e-8) -> Any:
-    products = _combined(ctx, x, x2)
-    require_kernel(ctx, products)
+    require_kernel(ctx, x.new((), result_type(ctx, x, x2)))
+    sizes = broadcast(ctx, x.sizes, x2.sizes)
+    products = _combined(ctx, *[ctx.call("expand", tensor, sizes) for tensor in (x, x2)])
     return ctx.call("sum.dim_IntList", products, (dim,))
 
 
-@rule("cdist", "_cdist_forward", "_euclidean_dist")
+@rule("cdist", "_cdist_forward")
 def cdist(
     ctx: Context, x: Dense, x2: Dense, p: float = 2.0, compute_mode: int | None = None
 ) -> Dense:
@@ -226,6 +232,11 @@ def cdist(
         require_kernel(ctx, x, dtypes_in("f"), unless=p == 2 and any_of(compute_mode == 1, many))
     require_alike(ctx, x, x2)
     return x.new(sizes)
+
+
+@rule("_euclidean_dist")
+def euclidean_dist(ctx: Context, x: Dense, x2: Dense) -> Dense:
+    return cdist(ctx, x, x2, compute_mode=1)
 
 
 @rule("pdist")
@@ -248,6 +259,7 @@ def pdist_kernel(ctx: Context, x: Dense, p: float = 2.0) -> Dense:
 @rule("_pdist_backward")
 def pdist_backward(ctx: Context, grad: Dense, x: Dense, p: float, distances: Dense) -> Dense:
     require_shape(ctx, grad, pdist_kernel(ctx, x, p).sizes, "the gradient")
+    require_kernel(ctx, x, dtypes_in("f"))
     return x.new(x.sizes)
 
 
@@ -257,13 +269,15 @@ def cdist_backward(
 ) -> Dense:
     sizes = cdist(ctx, x1, x2, p).sizes
     require_shape(ctx, grad, sizes, "the gradient")
+    if ctx.branch(is_empty((*sizes, x1.sizes[-1]))):
+        return x1.new(x1.sizes)
     return x1.new(sizes[:-2] + x1.sizes[-2:])
 
 
 @rule("mse_loss_backward", "smooth_l1_loss_backward", "huber_loss_backward")
 def loss_backward(ctx: Context, grad: Dense, x: Dense, target: Dense, *options: Any) -> Dense:
     terms = _combined(ctx, x, target, grad)
-    fits = x.ndim == terms.ndim and all(ctx.branch(eq(*pair)) for pair in zip(x.sizes, terms.sizes))
+    fits = has_sizes(ctx, x, terms.sizes)
     return x.new(x.sizes) if fits else new_like(ctx, terms, x.dtype)
 
 
@@ -274,7 +288,7 @@ def binary_cross_entropy_backward(
     for other in (grad, target):
         require_alike(ctx, x, other)
         if other.sizes != x.sizes and other.ndim:
-            require_broadcasts_to(ctx, _squeezed(ctx, other), _squeezed(ctx, x), "an operand")
+            broadcast(ctx, _squeezed(ctx, x), _squeezed(ctx, other))
     return new_like(ctx, x)
 
 

@@ -27,9 +27,17 @@ _CPU_DTYPES = dtypes_in("ihgfc")
 _CUDA_DTYPES = dtypes_in("hgfkc")
 
 
-def _require_inner(ctx: Context, left: Dense, right: Dense, dim: int) -> None:
+def _require_inner(
+    ctx: Context, left: Dense, right: Dense, dim: int, batched: bool = False
+) -> None:
     """Require that the last dim of `left` can be summed against this dim of `right`."""
-    require_alike(ctx, left, right)
+    if not batched or left.device != "cpu" or right.device != "cpu":
+        require_alike(ctx, left, right)
+    elif left.dtype is not right.dtype:
+        reason = "one operand is {} and another {}"  # `bmm` returns early if there is no work.
+        ctx.require(
+            any_of(left.is_empty, right.is_empty), reason, left.dtype.name, right.dtype.name
+        )
     inner, other = left.sizes[-1], right.sizes[dim]
     reason = "sizes {} and {} cannot be multiplied unless {} equals {}"
     ctx.require_equal(inner, other, reason, left.sizes, right.sizes, inner, other)
@@ -69,8 +77,8 @@ def bmm(ctx: Context, x: Dense, mat2: Dense, out_dtype: DType | None = None) -> 
     require_rank(ctx, mat2, (3,), "the second batch")
     first, second = x.sizes[0], mat2.sizes[0]
     batch = ctx.require_equal(first, second, "the batches hold {} and {} matrices", first, second)
-    _require_inner(ctx, x, mat2, 1)
-    return x.new((batch, x.sizes[1], mat2.sizes[2]), _result_dtype(ctx, x, out_dtype))
+    _require_inner(ctx, x, mat2, 1, batched=True)
+    return x.new((batch, x.sizes[1], mat2.sizes[2]), _result_dtype(ctx, mat2, out_dtype))
 
 
 @rule("mv")
@@ -123,7 +131,10 @@ def addbmm(ctx: Context, x: Dense, batch1: Dense, batch2: Dense, **scales: Any) 
 
 @rule("addmv")
 def addmv(ctx: Context, x: Dense, mat: Dense, vec: Dense, **scales: Any) -> Dense:
-    return _plus(ctx, x, mv(ctx, mat, vec))
+    result = _plus(ctx, x, mv(ctx, mat, vec))
+    if x.sizes != result.sizes and scales.get("beta") != 0 and ctx.branch(mat.is_empty):
+        return x.new(x.sizes)  # Only scaled, and not expanded.
+    return result
 
 
 @rule("outer", "ger")
@@ -153,7 +164,7 @@ def _product_sizes(ctx: Context, x: Dense, other: Dense) -> Sizes:
     left, right = x.sizes, other.sizes
     if not left or not right:
         ctx.fail("both operands need at least one dim, and they have {} and {}", x.ndim, other.ndim)
-    _require_inner(ctx, x, other, -2 if len(right) > 1 else 0)
+    _require_inner(ctx, x, other, -2 if len(right) > 1 else 0, batched=min(x.ndim, other.ndim) > 2)
     if len(right) <= 2:
         return left[:-1] + right[1:]
     return (*broadcast(ctx, left[:-2], right[:-2]), *left[-2:-1], right[-1])
@@ -170,7 +181,7 @@ def matmul(ctx: Context, x: Dense, other: Dense) -> Dense:
         swapped = all_of(eq(x.sizes[0], 1), ne(other.sizes[0], 1))
     if swapped is not False:
         swapped = ctx.facts.simplify(all_of(swapped, has_size_one(sizes[-2:])))
-    return new_dense(sizes, x.dtype, x.device, open_when=swapped)
+    return new_dense(sizes, other.dtype, x.device, open_when=swapped)
 
 
 @rule("linalg_matmul")

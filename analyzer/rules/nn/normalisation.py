@@ -5,30 +5,30 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ....solvers import Size, eq, gt, product
+from ....solvers import Size, eq, ge, gt, not_, product
 from ...context import Context
-from ...dtypes import FLOAT16, FLOAT32, DType
+from ...dtypes import FLOAT16, FLOAT32, DType, real_of
 from ...elementwise import new_like
 from ...layout import is_contiguous
 from ...registry import rule
-from ...values import Dense, Sizes
+from ...values import Dense, Sizes, is_empty
 from ..operands import dtypes_in
 from .batch_norm import statistics_dtype
 from .checks import (
     Ints,
     accumulated,
+    is_canonical,
     is_cuda,
     listed,
+    masked,
     new_following,
     require_alike,
     require_kernel,
     require_min_rank,
+    require_one_device,
     require_shape,
+    size_one_open,
 )
-
-
-def _masked(results: Sequence[Dense | None], mask: Sequence[bool]) -> tuple[Dense | None, ...]:
-    return tuple([result if wanted else None for result, wanted in zip(results, mask)])
 
 
 def _statistics_sizes(
@@ -95,7 +95,7 @@ def native_layer_norm_backward(
             saved.numel, rows, "{} statistics cannot serve {} rows", saved.numel, rows
         )
     made = [None if t is None else t.new(t.sizes) for t in (input, weight, bias)]
-    return _masked(made, output_mask)
+    return masked(made, output_mask)
 
 
 @rule("_fused_rms_norm")
@@ -104,11 +104,10 @@ def fused_rms_norm(
 ) -> tuple[Dense, Dense]:
     sizes = _statistics_sizes(ctx, x, normalized_shape, weight)
     require_kernel(ctx, x, dtypes_in("hgfc"))
-    result = x.new(x.sizes)
-    if weight is not None:
-        ctx.call("mul.Tensor", result, weight)
-    if x.ndim in (4, 5):
-        result = new_following(ctx, x, x.sizes, on_cuda=False)
+    require_one_device(ctx, x, weight)
+    result = new_following(ctx, x, x.sizes, on_cuda=False)
+    if not is_canonical(ctx, x):
+        result = size_one_open(ctx, result)
     return result, x.new(sizes, accumulated(x.dtype))
 
 
@@ -202,7 +201,7 @@ def native_group_norm_backward(
         reason = "a tensor has sizes {}, and must hold {} elements"
         ctx.require_equal(tensor.numel, count, reason, tensor.sizes, count)
     like = weight or input
-    return _masked((result, like.new((C,)), like.new((C,))), output_mask)
+    return masked((result, like.new((C,)), like.new((C,))), output_mask)
 
 
 def _norm_sizes(v: Dense, dim: int) -> Sizes:
@@ -216,7 +215,7 @@ def weight_norm_interface(ctx: Context, v: Dense, g: Dense, dim: int = 0) -> tup
     require_alike(ctx, v, g)
     require_kernel(ctx, v)
     reason = "there are {} magnitudes for {} directions"
-    ctx.require_equal(g.numel, v.sizes[dim], reason, g.numel, v.sizes[dim])
+    ctx.require(ge(g.numel, v.sizes[dim]), reason, g.numel, v.sizes[dim])
     return v.new(v.sizes), new_like(ctx, g, accumulated(g.dtype))
 
 
@@ -224,8 +223,13 @@ def weight_norm_interface(ctx: Context, v: Dense, g: Dense, dim: int = 0) -> tup
 def weight_norm(ctx: Context, v: Dense, g: Dense, dim: int = 0) -> Any:
     if v.ndim and dim in (0, v.ndim - 1) and FLOAT16 not in (v.dtype, g.dtype):
         return weight_norm_interface(ctx, v, g, dim)[0]
-    norms = v.new(() if dim == -1 else _norm_sizes(v, ctx.dim(dim, v.ndim)))
-    return ctx.call("mul.Tensor", v, ctx.call("div.Tensor", g, norms))
+    require_kernel(ctx, v, dtypes_in("hgfc"))
+    sizes = () if dim == -1 else _norm_sizes(v, ctx.dim(dim, v.ndim))
+    ctx.require(not_(is_empty(sizes)), "it needs at least one direction")
+    scales = ctx.call("div.Tensor", g.new(g.sizes), v.new(sizes, real_of(v.dtype)))
+    return size_one_open(
+        ctx, ctx.call("mul.Tensor", v.new(v.sizes), scales), not is_canonical(ctx, v)
+    )
 
 
 @rule("_weight_norm_interface_backward")

@@ -8,12 +8,12 @@ from typing import Any
 from ....solvers import Size, all_of, any_of, ge, gt, le, lt, not_
 from ...context import Context
 from ...elementwise import new_like
-from ...layout import has_size_one
 from ...registry import rule
-from ...values import Dense, Sizes, contiguous_strides, is_empty, new_dense
+from ...values import Dense, Sizes, is_empty
 from ..operands import dtypes_in
 from .checks import (
     Ints,
+    is_canonical,
     listed,
     new_following,
     per_dim,
@@ -21,6 +21,7 @@ from .checks import (
     require_kernel,
     require_rank,
     require_shape,
+    size_one_open,
 )
 
 _MODES = ("reflect", "replicate", "circular", "constant")
@@ -47,10 +48,8 @@ def constant_pad_nd(ctx: Context, x: Dense, pad: Ints, value: Any = 0) -> Dense:
     sizes = _padded_sizes(x, sides)
     # With nothing to add it clones a slice, which keeps the input's order of dims.
     cropped = ctx.facts.simplify(all_of(*[le(amount, 0) for amount in pad]))
-    strides, open_when = ctx.strides(x)
-    if strides == contiguous_strides(x.sizes) and open_when is False:
-        unsure = all_of(cropped, any_of(*[lt(amount, 0) for amount in pad]), has_size_one(sizes))
-        return new_dense(sizes, x.dtype, x.device, open_when=ctx.facts.simplify(unsure))
+    if is_canonical(ctx, x):
+        return size_one_open(ctx, x.new(sizes), all_of(cropped, any_of(*[lt(n, 0) for n in pad])))
     if ctx.branch(cropped):
         return new_like(ctx, x.viewed(sizes, lambda layout: layout))
     return new_following(ctx, x, sizes)
@@ -66,23 +65,17 @@ def _edge_sizes(ctx: Context, rank: int, reflect: bool, x: Dense, padding: Ints)
         ctx.require(all_of(lt(left, size), lt(right, size)), reason, left, right, size)
     sizes = _padded_sizes(x, sides)
     padded = sizes[-rank:]
-    filled = (any_of if reflect else all_of)(*[gt(size, 0) for size in padded])
+    filled = any_of(*[gt(size, 0) for size in padded])
     ctx.require(
         all_of(filled, *[ge(n, 0) for n in padded]), "the output would have sizes {}", sizes
     )
     return sizes
 
 
-def _new_padded(ctx: Context, rank: int, x: Dense, sizes: Sizes) -> Dense:
-    if rank == 1 or x.ndim == rank + 1:
-        return x.new(sizes)
-    return new_following(ctx, x, sizes, on_cuda=False)
-
-
 def edge_pad(rank: int, reflect: bool, ctx: Context, x: Dense, padding: Ints) -> Dense:
     sizes = _edge_sizes(ctx, rank, reflect, x, padding)
     require_kernel(ctx, x, dtypes_in("ihgfc"))
-    return _new_padded(ctx, rank, x, sizes)
+    return new_following(ctx, x, sizes, on_cuda=False)
 
 
 def edge_pad_backward(
@@ -90,7 +83,7 @@ def edge_pad_backward(
 ) -> Dense:
     require_shape(ctx, grad, _edge_sizes(ctx, rank, reflect, x, padding), "the gradient")
     require_alike(ctx, x, grad)
-    return _new_padded(ctx, rank, x, x.sizes)
+    return new_following(ctx, x, x.sizes, on_cuda=False)
 
 
 for _rank in (1, 2, 3):

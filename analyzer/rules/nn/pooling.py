@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ....solvers import Size, all_of, eq, ge, le, ne, not_, product
-from ...context import Context
+from ...context import Context, UnsupportedError
 from ...dtypes import INT64
 from ...layout import CHANNELS_LAST, CONTIGUOUS
 from ...registry import rule
@@ -115,6 +115,7 @@ def max_pool_with_indices(
 def max_pool(rank: int, ctx: Context, x: Dense, *args: Any, **kwargs: Any) -> Dense:
     result = max_pool_with_indices(rank, ctx, x, *args, **kwargs)[0]
     if rank == 1 and x.device == "cpu":
+        require_kernel(ctx, x)
         # Unless the input requires grad, another kernel runs, which makes a contiguous result.
         memory_format = format_of(ctx, unsqueeze(ctx, x, -2))
         if either_format(ctx, memory_format, "requires_grad") == CONTIGUOUS:
@@ -246,6 +247,8 @@ def max_pool_backward(
     sizes = _pooled_sizes(ctx, rank, x, kernel_size, stride, padding, dilation, ceil_mode)
     require_shape(ctx, indices, sizes, "the tensor of indices")
     _require_unbatched_layout(ctx, rank, x)
+    if x.ndim == rank + 1 and format_of(ctx, grad) != CONTIGUOUS:
+        raise UnsupportedError("a gradient without a batch has strides that look channels-last")
     return _input_gradient(ctx, grad, x, sizes, x.ndim == rank + 2)
 
 

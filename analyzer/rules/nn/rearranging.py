@@ -10,6 +10,7 @@ from ...values import Dense, Sizes, is_empty
 from ..operands import dtypes_in
 from .checks import (
     Ints,
+    has_sizes,
     new_following,
     per_dim,
     require_alike,
@@ -48,10 +49,9 @@ def pixel_shuffle(ctx: Context, x: Dense, upscale_factor: Size) -> Dense:
 @rule("pixel_unshuffle")
 def pixel_unshuffle(ctx: Context, x: Dense, downscale_factor: Size) -> Dense:
     _require_factor(ctx, x, downscale_factor)
-    if x.device == "cpu" and ctx.branch(x.is_empty):
-        _ = [_divided(ctx, size, downscale_factor) for size in x.sizes[-2:]]
-        return x.new(x.sizes)
     plane = [_divided(ctx, size, downscale_factor) for size in x.sizes[-2:]]
+    if x.device == "cpu" and ctx.branch(x.is_empty):
+        return x.new(x.sizes)  # The kernel returns a clone.
     channels = x.sizes[-3] * downscale_factor * downscale_factor
     return _new_pixels(ctx, x, (*x.sizes[:-3], channels, *plane))
 
@@ -150,7 +150,7 @@ def prelu_kernel(ctx: Context, x: Dense, weight: Dense) -> Dense:
     require_alike(ctx, x, weight)
     require_kernel(ctx, x)
     sizes = broadcast(ctx, x.sizes, weight.sizes)
-    fits = x.ndim == len(sizes) and all(ctx.branch(eq(*pair)) for pair in zip(x.sizes, sizes))
+    fits = has_sizes(ctx, x, sizes)
     return new_like(ctx, x) if fits else new_elementwise(ctx, sizes, x.dtype, x.device, (x, weight))
 
 

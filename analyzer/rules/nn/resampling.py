@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ....solvers import Number, ne, real, to_int
+from ....solvers import Number, all_of, gt, ne, real, to_int
 from ...context import Context
-from ...dtypes import UINT8
+from ...dtypes import UINT8, DType
 from ...registry import rule
 from ...values import Dense, Sizes, is_empty
+from ..operands import dtypes_in
 from .checks import (
     FLOATS,
+    HALVES,
     Ints,
     new_following,
     per_dim,
@@ -47,13 +49,17 @@ def _upsampled_sizes(ctx: Context, rank: int, sizes: Sizes, output_size: Ints) -
     return sizes[:2] + wanted
 
 
+def _float_kernels(name: str, x: Dense) -> frozenset[DType]:
+    return FLOATS.difference(HALVES) if name.endswith("_aa") and x.device == "cpu" else FLOATS
+
+
 def upsample(
     name: str, rank: int, ctx: Context, x: Dense, output_size: Ints, *args: Any, **kwargs: Any
 ) -> Dense:
     sizes = _upsampled_sizes(ctx, rank, x.sizes, output_size)
     ctx.require(ne(sizes[1], 0), "the input needs at least one channel")
-    takes_bytes = rank == 2 or "nearest" in name
-    require_kernel(ctx, x, FLOATS | {UINT8} if takes_bytes else FLOATS)
+    floats = _float_kernels(name, x)
+    require_kernel(ctx, x, floats | {UINT8} if rank == 2 or "nearest" in name else floats)
     return new_following(ctx, x, sizes)
 
 
@@ -78,6 +84,7 @@ def upsample_by_size_or_scale(
 
 
 def upsample_backward(
+    name: str,
     rank: int,
     ctx: Context,
     grad: Dense,
@@ -87,7 +94,9 @@ def upsample_backward(
     **kwargs: Any,
 ) -> Dense:
     require_shape(ctx, grad, _upsampled_sizes(ctx, rank, input_size, output_size), "the gradient")
-    require_kernel(ctx, grad)
+    require_kernel(ctx, grad, _float_kernels(name, grad))
+    if name == "upsample_bicubic2d" or (rank == 3 and "nearest" in name):
+        return grad.new(input_size)
     return new_following(ctx, grad, input_size)
 
 
@@ -95,7 +104,7 @@ for _rank, _names in _UPSAMPLERS.items():
     for _name in _names:
         rule(_name)(partial(upsample, _name, _rank))
         rule(f"{_name}.vec")(partial(upsample_by_size_or_scale, _name, _rank))
-        rule(f"{_name}_backward")(partial(upsample_backward, _rank))
+        rule(f"{_name}_backward")(partial(upsample_backward, _name, _rank))
 
 
 def grid_sampler(
@@ -147,4 +156,7 @@ def affine_grid_generator(ctx: Context, theta: Dense, size: Sizes, align_corners
         ctx.fail("the size {} must have 4 or 5 values", size)
     require_at_least(ctx, (size[0], *size[2:]), 0, "the size")
     require_shape(ctx, theta, (size[0], rank, rank + 1), "theta")
+    require_kernel(ctx, theta, dtypes_in("ihgfc"))
+    if theta.dtype in HALVES and theta.device == "cpu":
+        ctx.require(all_of(*[gt(n, 1) for n in size[2:]]), "half grids need sizes above 1")
     return theta.new((size[0], *size[2:], rank))

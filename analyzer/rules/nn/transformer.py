@@ -9,7 +9,7 @@ from ...context import Context
 from ...elementwise import new_like
 from ...registry import rule
 from ...values import Dense
-from .checks import require_alike, require_rank, require_shape
+from .checks import require_alike, require_kernel, require_rank, require_shape
 from .matmul import linear
 from .normalisation import layer_norm
 
@@ -47,7 +47,8 @@ def multi_head_attention(
         require_shape(ctx, tensor, (batch, length, embed_dim), name)
     require_shape(ctx, qkv_weight, (3 * embed_dim, embed_dim), "the input weight")
     require_shape(ctx, qkv_bias, (3 * embed_dim,), "the input bias")
-    require_alike(ctx, query, key, value, qkv_weight, qkv_bias)
+    require_alike(ctx, query, key, value, qkv_weight)
+    require_kernel(ctx, query, unless=query.is_empty)
     ctx.require(gt(num_head, 0), "it needs at least one head")
     ctx.require(
         eq(embed_dim % num_head, 0), "{} features must divide into {} heads", embed_dim, num_head
@@ -58,7 +59,9 @@ def multi_head_attention(
     if mask is not None:
         _require_mask(ctx, mask, mask_type, scores)
     weights = query.new((batch, length, length) if average_attn_weights else scores)
-    return linear(ctx, query, proj_weight, proj_bias), weights if need_weights else None
+    return linear(
+        ctx, query.new(query.sizes), proj_weight, proj_bias
+    ), weights if need_weights else None
 
 
 @rule("_transformer_encoder_layer_fwd")
