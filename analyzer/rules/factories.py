@@ -10,7 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...solvers import Size, all_of, any_of, ceildiv, ge, le
+from ...solvers import Size, all_of, any_of, ceildiv, ge, le, ne
 from ...solvers.arithmetic import as_number, binary, compare, rounded
 from ..context import Context, UnsupportedError
 from ..dtypes import COMPLEX64, FLOAT32, INT32, INT64, DType, Kind
@@ -166,7 +166,7 @@ def _require_progress(ctx: Context, start: Any, end: Any, step: Any) -> None:
     ctx.require(any_of(rising, falling), "steps of {} must lead from {} to {}", step, start, end)
 
 
-def _steps_between(ctx: Context, start: Any, end: Any, step: Any, dtype: DType) -> Size:
+def _steps_between(ctx: Context, start: Any, end: Any, step: Any) -> Size:
     if all(dtype_of(number) is INT64 for number in (start, end, step)):
         return ceildiv(end - start, step)  # type: ignore[no-any-return]
     span = end if start == 0 else binary("-", end, start)
@@ -180,7 +180,11 @@ def arange(ctx: Context, start: Any, end: Any, step: Any = 1, **options: Any) ->
     dtype, device = _placement(options, INT64 if whole else FLOAT32, "cpu")
     require_kernel(ctx, dtype, _REAL, device)
     _require_progress(ctx, start, end, step)
-    return new_dense((ctx.simplify(_steps_between(ctx, start, end, step, dtype)),), dtype, device)
+    if dtype is INT64 and not whole:
+        # The count is then taken from the bounds and the step cut to integers.
+        start, end, step = [rounded("trunc", number) for number in numbers]
+        ctx.require(ne(step, 0), "the step cannot be cut to 0")
+    return new_dense((ctx.simplify(_steps_between(ctx, start, end, step)),), dtype, device)
 
 
 @rule("arange.default")

@@ -6,26 +6,29 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ...solvers import all_of, eq
+from ...solvers import all_of, eq, not_
 from ..context import Context, UnsupportedError
 from ..elements import DATA, UNKNOWN, Elements
 from ..elementwise import with_open_strides
+from ..graph import refs_in
 from ..layout import CONTIGUOUS
 from ..registry import Rule, packet_of, rule
 from ..values import Dense, contiguous_strides, tensors_in
 from .copies import require_copyable, require_fill_value
-from .operands import common_device, require_castable
-from .out_forms import OutForm, out_form
+from .operands import common_device
+from .out_forms import out_form
 from .overlap import (
+    is_expanded,
     require_no_partial_overlap,
     require_not_expanded,
     same_strides,
     warn_of_shared_elements,
 )
-from .pointwise import is_pointwise
 from .resizing import resized
-from .write_checks import CASTS_RESULT, KEEPS_DTYPE, TAKES_DTYPE_OF_OUT, check_write
+from .write_checks import Writer
 
+# Pointwise operators whose resized `out` does not get the strides of their functional result.
+_LAID_OUT_OTHERWISE = ("special_ndtr", "ldexp", "conj_physical")
 _DUNDERS = {f"__i{name}__": f"__{name}__" for name in ("and", "or", "xor", "lshift", "rshift")}
 
 
@@ -45,8 +48,12 @@ def _dense_in(*arguments: Any) -> list[Dense]:
     return [tensor for tensor in tensors_in(arguments) if type(tensor) is Dense]
 
 
-def _in_place(op: str, functional: str, ctx: Context, x: Dense, *args: Any, **kwargs: Any) -> Any:
-    result = _functional(ctx, functional, (x, *args), kwargs)
+def _in_place(writer: Writer, ctx: Context, x: Dense, *args: Any, **kwargs: Any) -> Any:
+    if writer.takes_dtype and kwargs.get("dtype") is None:
+        kwargs["dtype"] = x.dtype
+    result = _functional(ctx, writer.functional, (x, *args), kwargs)
+    if result is x:
+        return x
     if not isinstance(result, Dense):
         ctx.write(x, UNKNOWN)
         return x
@@ -54,96 +61,93 @@ def _in_place(op: str, functional: str, ctx: Context, x: Dense, *args: Any, **kw
         ctx.require_sizes(result.sizes, x.sizes, "the result, which is written in place,")
     if result.device != x.device:
         common_device(ctx, (x, result), cpu_scalars=False)
-    if result.dtype is not x.dtype:
-        _check_dtype(ctx, functional, result, x)
-        if x.dtype.is_complex and packet_of(functional) in ("aten.abs", "aten.absolute"):
-            ctx.fail("the absolute value of a complex tensor cannot be taken in place")
-    check_write(ctx, op, functional, x, _dense_in(args, kwargs), in_place=True)
+    writer.check_dtype(ctx, result, x)
+    writer.check_overlap(ctx, x, _dense_in(args, kwargs))
     ctx.write(x, elements_as(ctx, result, x))
     return x
 
 
-def _check_dtype(ctx: Context, functional: str, result: Dense, target: Dense) -> None:
-    name = functional.split(".")[1]
-    if name in KEEPS_DTYPE:
-        ctx.fail("the result is {}, and the target is {}", result.dtype.name, target.dtype.name)
-    if is_pointwise(functional) or name in CASTS_RESULT:
-        require_castable(ctx, result.dtype, target.dtype)
-    else:
-        ctx.doubt(
-            f"whether it writes a {result.dtype} result to a {target.dtype} tensor is not known"
-        )
-
-
-def _resized_out(ctx: Context, functional: str, out: Dense, result: Dense) -> Dense:
-    """An `out` of other sizes takes the result's, and some kernels give it the strides too."""
+def _resized_out(ctx: Context, writer: Writer, out: Dense, result: Dense) -> Dense:
+    """An `out` of other sizes takes the result's, and pointwise kernels give it the strides too."""
     strides, open_when = ctx.strides(result)
-    if strides != contiguous_strides(result.sizes):
+    if writer.copies:
+        strides, open_when = contiguous_strides(result.sizes), False
+    elif strides != contiguous_strides(result.sizes):
         open_when = True
-        if not is_pointwise(functional):
+        if not writer.is_pointwise or writer.name in _LAID_OUT_OTHERWISE:
             strides = ctx.strides(with_open_strides(ctx, result.sizes, out.dtype, out.device))[0]
+    if writer.name in ("arange", "linspace", "logspace"):
+        ctx.doubt("it keeps the shape of an output that has enough elements", not_(out.is_empty))
     return resized(ctx, out, result.sizes, strides, open_when)
 
 
 def _write_out(
-    ctx: Context, op: str, functional: str, out: Dense, result: Dense, operands: list[Dense]
+    ctx: Context, writer: Writer, out: Dense, result: Dense, operands: list[Dense]
 ) -> Dense:
     if result.device != out.device and (result.ndim or result.device != "cpu"):
         common_device(ctx, (out, result), cpu_scalars=False)
-    if result.dtype is not out.dtype:
-        _check_dtype(ctx, functional, result, out)
-    if is_pointwise(functional) and out in operands:
-        ctx.require_sizes(result.sizes, out.sizes, "the result, which is written to an operand,")
-    check_write(ctx, op, functional, out, operands, in_place=False)
-    if not ctx.branch(out.ndim == result.ndim and all_of(*map(eq, out.sizes, result.sizes))):
+    writer.check_dtype(ctx, result, out)
+    if ctx.branch(out.ndim == result.ndim and all_of(*map(eq, out.sizes, result.sizes))):
+        writer.check_overlap(ctx, out, operands)
+    else:
+        ctx.doubt("it resizes an expanded output", is_expanded(ctx, out))
         if any(ctx.same_storage(out, operand) for operand in operands):
             ctx.doubt("it resizes an output that shares memory with an operand")
-        out = _resized_out(ctx, functional, out, result)
+        out = _resized_out(ctx, writer, out, result)
     ctx.write(out, elements_as(ctx, result, out))
     return out
 
 
-def _into_out(op: str, form: OutForm, ctx: Context, *args: Any, **kwargs: Any) -> Any:
-    given = [kwargs.pop(name) for name in form.outputs if name in kwargs]
-    outs = _dense_in(given)
+def _into_out(writer: Writer, names: Sequence[str], ctx: Context, *args: Any, **kwargs: Any) -> Any:
+    given = [kwargs.pop(name) for name in names if name in kwargs]
+    outs, operands = _dense_in(given), _dense_in(args, kwargs)
     if not outs:
         raise UnsupportedError("its outputs are not named as usual")
-    if form.functional.split(".")[1] in TAKES_DTYPE_OF_OUT and kwargs.get("dtype") is None:
+    if writer.takes_dtype and kwargs.get("dtype") is None:
         kwargs["dtype"] = outs[0].dtype
-    operands = _dense_in(args, kwargs)
-    if not operands and "dtype" in kwargs:
-        kwargs["device"] = outs[0].device
-    results = _dense_in(_functional(ctx, form.functional, args, kwargs))
+        if not operands:
+            kwargs["device"] = outs[0].device
+    results = _dense_in(_functional(ctx, writer.functional, args, kwargs))
     if len(results) != len(outs):
         raise UnsupportedError("its results do not match its outputs")
-    written = [_write_out(ctx, op, form.functional, *pair, operands) for pair in zip(outs, results)]
-    changed = [out for out, new in zip(outs, written) if new is not out]
-    if changed and len(outs) == 1 and not isinstance(given[0], tuple):
-        ctx.rebind(outs[0])
-    elif changed:
-        ctx.doubt("it resizes several outputs")
-    if isinstance(given[0], tuple):
-        return None
-    return written[0] if len(written) == 1 else tuple(written)
+    written = [_write_out(ctx, writer, *pair, operands) for pair in zip(outs, results)]
+    listed = isinstance(given[0], tuple)
+    if written != outs:
+        if len(outs) == 1 and not listed:
+            ctx.rebind(outs[0])
+        else:
+            _doubt_old_names(ctx, names)
+    return None if listed else written[0] if len(written) == 1 else tuple(written)
+
+
+def _doubt_old_names(ctx: Context, names: Sequence[str]) -> None:
+    """Only one tensor a node can be rebound. Several may be resized if nothing else names them."""
+    ctx.memoisable = False
+    node, graph = ctx.site.node, ctx.graph
+    old = {ref.name for ref in refs_in(tuple([node.kwargs.get(name) for name in names]))}
+    others = [ref for other in graph.nodes if other is not node for ref in other.refs]
+    if not old or any(ref.name in old for ref in (*others, *refs_in(graph.outputs))):
+        ctx.doubt("it resizes several outputs that are used under their old names")
 
 
 @rule.deriver
 def derive(op: str) -> Rule | None:
     form = out_form(op)
     if form is not None:
-        return partial(_into_out, op, form) if rule.find(form.functional) else None
+        writer = Writer(op, form.functional, in_place=False)
+        return partial(_into_out, writer, form.outputs) if rule.find(form.functional) else None
     space, name, overload = (*op.split("."), "", "")[:3]
     if space != "aten" or packet_of(op) in rule.entries:
         return None
     plain = _DUNDERS.get(name) or (name[:-1] if name[-1:] == "_" and name[-2:] != "__" else "")
-    functional = f"aten.{plain}.{overload or 'default'}"
-    return partial(_in_place, op, functional) if plain and rule.find(functional) else None
+    writer = Writer(op, f"aten.{plain}.{overload or 'default'}", in_place=True)
+    return partial(_in_place, writer) if plain and rule.find(writer.functional) else None
 
 
 @rule("polygamma_")
 def polygamma_(ctx: Context, x: Dense, n: int) -> Any:
     ctx.require(n >= 0, "the order {} cannot be negative", n)
-    return _in_place("aten.polygamma_.default", "aten.digamma.default", ctx, x)
+    return _in_place(Writer("aten.polygamma_.default", "aten.digamma.default", True), ctx, x)
 
 
 def _is_same_view(ctx: Context, x: Dense, src: Dense) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...solvers import (
@@ -134,36 +134,47 @@ def _address(layout: Layout, index: Sequence[Size]) -> Size:
     return layout.offset + total([i * step for i, step in zip(index, layout.strides)])
 
 
-def warn_of_shared_elements(ctx: Context, target: Dense, operand: Dense) -> None:
-    """Warn where a pointwise step writes an element that another step reads."""
-    if operand.dtype.itemsize != target.dtype.itemsize or operand.ndim > target.ndim:
-        return
-    if operand is target and _is_packed(target):
-        return
-    written_at, read_at = ctx.layout(target), ctx.layout(operand)
-    if operand.form is target.form and _has_distinct_addresses(ctx, target.sizes, read_at.strides):
-        return
-    (written, inside), (step, also_inside) = _index("i", target.sizes), _index("j", target.sizes)
-    aligned = step[target.ndim - operand.ndim :]
-    read = [ctx.ite(eq(size, 1), 0, i) for size, i in zip(operand.sizes, aligned)]
-    address = _address(written_at, written)
-    shared = all_of(
-        spans_meet(ctx, target, operand),
-        inside,
-        also_inside,
-        any_of(*map(ne, written, step)),
-        eq(address, _address(read_at, read)),
-    )
-    shown = {f"i{dim}": i for dim, i in enumerate(written)} | {
-        f"j{dim}": j for dim, j in enumerate(read)
-    }
-    first, second = [", ".join(f"{{{key}}}" for key in shown if key[0] == k) for k in "ij"]
+def _warn(
+    ctx: Context,
+    target: Dense,
+    operand: Dense,
+    read: Sequence[Size],
+    when: Callable[[Sequence[Size]], Bool],
+) -> None:
+    """Warn if the operand's element `read` is one of the target's, at an index that `when` takes."""
+    written, inside = _index("i", target.sizes)
+    shared = eq(_address(ctx.layout(target), written), _address(ctx.layout(operand), read))
+    shown = [
+        (f"{key}{d}", i) for key, at in (("i", written), ("j", read)) for d, i in enumerate(at)
+    ]
+    first, second = [", ".join(f"{{{key}}}" for key, _ in shown if key[0] == k) for k in "ij"]
     other = "the target" if operand is target else "the operand"
     ctx.warn(
-        shared,
+        all_of(spans_meet(ctx, target, operand), inside, shared, when(written)),
         "order-dependent-overlap",
         "a write overlaps memory that it also reads, so its result depends on the kernel's order",
         notes=(f"element [{first}] of the target is element [{second}] of {other}",),
         help="call .clone() on the target first" if operand is target else _CLONE_OPERAND,
-        shown=tuple(shown.items()),
+        shown=tuple(shown),
     )
+
+
+def warn_of_any_shared_element(ctx: Context, target: Dense, operand: Dense) -> None:
+    """For kernels such as `mm`, in which any step may read any element."""
+    if operand.dtype.itemsize == target.dtype.itemsize:
+        read, inside = _index("j", operand.sizes)
+        _warn(ctx, target, operand, read, lambda written: inside)
+
+
+def warn_of_shared_elements(ctx: Context, target: Dense, operand: Dense) -> None:
+    """Warn where a pointwise step writes an element that another step reads."""
+    if operand.dtype.itemsize != target.dtype.itemsize or operand.ndim > target.ndim:
+        return
+    if operand.form is target.form and (
+        _is_packed(target) or _has_distinct_addresses(ctx, target.sizes, ctx.strides(target)[0])
+    ):
+        return
+    step, inside = _index("j", target.sizes)
+    aligned = step[target.ndim - operand.ndim :]
+    read = [ctx.ite(eq(size, 1), 0, i) for size, i in zip(operand.sizes, aligned)]
+    _warn(ctx, target, operand, read, lambda at: all_of(inside, any_of(*map(ne, at, step))))

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...solvers import all_of, any_of, ge, gt, le, lt, ne, not_
+from ...solvers import any_of, ge, ne, not_
 from ...solvers.arithmetic import as_number, compare
 from ..context import Context, UnsupportedError
 from ..dtypes import (
     BOOL,
     COMPLEX128,
+    FLOAT16,
+    FLOAT32,
     FLOAT64,
     INT32,
     UINT8,
     DType,
     Kind,
     complex_of,
+    promote,
     real_of,
 )
 from ..elementwise import broadcast, new_elementwise, new_like
 from ..values import Dense, new_dense
+from .index_bounds import require_no_zero
 from .operands import (
     common_device,
     dtype_of,
@@ -86,21 +90,7 @@ def _require_divisor(ctx: Context, divisor: Any, result: Dense) -> None:
         wraps = isinstance(number, int) or period <= 1 << 16
         ctx.require(any_of(empty, ne(number % period if wraps else number, 0)), reason)
         return
-    known = ctx.elements(divisor)
-    low, high = known.low, known.high
-    safe = any_of(empty, low is not None and gt(low, 0), high is not None and lt(high, 0))
-    hit = any_of(
-        low is not None and known.least is not None and all_of(ge(low, 0), le(known.least, 0)),
-        high is not None
-        and known.greatest is not None
-        and all_of(le(high, 0), ge(known.greatest, 0)),
-    )
-    ctx.require(any_of(empty, not_(hit)), reason)
-    unsure = not_(any_of(safe, hit))
-    if known.from_data:
-        ctx.require_data(f"no element of the divisor {ctx.name_of(divisor)} is 0", unsure)
-    elif ctx.is_possible(unsure):
-        ctx.doubt("an integer divisor that is computed from sizes may hold a 0", unsure)
+    require_no_zero(ctx, divisor, not_(empty))
 
 
 @pointwise_rule("floor_divide", "fmod", "remainder")
@@ -133,6 +123,7 @@ def _power(ctx: Context, x: Any, exponent: Any, dtype: DType) -> Dense:
         return _POWER(ctx, x, exponent, dtype=dtype)
     if dtype.kind < Kind.FLOAT:
         ctx.require(compare(">=", exponent, 0), "integers have no negative power {}", exponent)
+    if dtype.kind < Kind.FLOAT or dtype is FLOAT16:
         require_fits(ctx, exponent, dtype)
     return (ANY if exponent in (0, 1) else _POWER)(ctx, x, dtype=dtype)
 
@@ -205,6 +196,22 @@ def gelu(ctx: Context, x: Dense, approximate: str = "none") -> Dense:
     if approximate not in ("none", "tanh"):
         ctx.fail("approximate is {}, and must be none or tanh", approximate)
     return FLOAT(ctx, x)
+
+
+@pointwise_rule("threshold")
+def threshold(ctx: Context, x: Dense, threshold: Any, value: Any) -> Dense:
+    for number in (threshold, value):
+        require_fits(ctx, number, FLOAT32 if x.dtype.is_float and x.dtype.itemsize < 4 else x.dtype)
+    return NUMERIC(ctx, x)
+
+
+@pointwise_rule("gelu_backward", "mish_backward")
+def gelu_backward(ctx: Context, grad_output: Dense, x: Dense, approximate: str = "none") -> Dense:
+    if grad_output.dtype is not x.dtype or grad_output.ndim != x.ndim:
+        raise UnsupportedError("the gradient and the input are not alike")
+    differ = any_of(*map(ne, grad_output.sizes, x.sizes))
+    ctx.doubt("whether it broadcasts depends on the kernel that is picked", differ)
+    return FLOAT(ctx, grad_output, x)
 
 
 @pointwise_rule("celu")
@@ -282,6 +289,10 @@ def where(ctx: Context, condition: Dense, x: Any = None, other: Any = None, **na
     return new_elementwise(ctx, sizes, dtype, device, tensors, len(branches) < 2)
 
 
+def _holds_every(dtype: DType, other: DType) -> bool:
+    return dtype is BOOL or promote(dtype, other) is dtype
+
+
 @pointwise_rule("masked_fill")
 def masked_fill(ctx: Context, x: Dense, mask: Dense, value: Any) -> Dense:
     if mask.dtype is not BOOL:
@@ -291,6 +302,8 @@ def masked_fill(ctx: Context, x: Dense, mask: Dense, value: Any) -> Dense:
     device = common_device(ctx, (x, mask))
     require_kernel(ctx, x.dtype, ARITHMETIC.accepted, device)
     require_fits(ctx, value, x.dtype)
+    if isinstance(value, Dense) and not _holds_every(x.dtype, value.dtype):
+        ctx.require_data(f"the value {ctx.name_of(value)} fits in {x.dtype}")
     return new_dense(broadcast(ctx, x.sizes, mask.sizes), x.dtype, device)
 
 

@@ -70,7 +70,7 @@ _file(
     special_round""",
 )
 _file(INEXACT, "silu")
-_file(NUMERIC, "relu threshold")
+_file(NUMERIC, "relu")
 _file(SIGNED, "neg negative")
 _file(ARITHMETIC, "sgn")
 _file(ORDERED, "sign")
@@ -99,7 +99,6 @@ _file(kernel_for("biu"), "bitwise_and bitwise_or bitwise_xor __and__ __or__ __xo
 _file(
     kernel_for("i"), "bitwise_left_shift bitwise_right_shift __lshift__ __rshift__ gcd lcm", _BINARY
 )
-_file(kernel_for("if"), "_add_relu", _BINARY)
 _file(kernel_for(EVERY, result=to_bool), "eq ne not_equal", _BINARY)
 _file(
     kernel_for("bihgf", result=to_bool),
@@ -121,8 +120,8 @@ _file(INEXACT, "sigmoid_backward tanh_backward", "grad_output output")
 _file(INEXACT, "silu_backward", "grad_output self")
 _file(
     FLOAT,
-    """gelu_backward hardsigmoid_backward hardswish_backward hardtanh_backward logit_backward
-    mish_backward softplus_backward softshrink_backward""",
+    """hardsigmoid_backward hardswish_backward hardtanh_backward logit_backward
+    softplus_backward softshrink_backward""",
     "grad_output self",
 )
 _file(FLOAT, "hardshrink_backward", "grad_out self")

@@ -12,10 +12,9 @@ from ..context import Context, UnsupportedError
 from ..dtypes import BOOL, INT64, DType, Kind
 from ..elements import DATA
 from ..elementwise import broadcast, new_like, require_broadcasts_to
-from ..layout import CONTIGUOUS
 from ..registry import rule
 from ..values import Dense, as_data
-from .factories import make, zeros_like
+from .factories import Options, make, zeros_like
 from .operands import common_device, dtypes_in, require_fits, require_kernel
 from .overlap import require_not_expanded
 from .pointwise import ANY
@@ -53,14 +52,34 @@ def _require_positive(ctx: Context, value: Any, name: str) -> None:
     ctx.require(compare(">", value, 0), "{} is {}, and must be positive", name, value)
 
 
-@rule("rand", "randn")
-def rand(ctx: Context, size: Sequence[Size], **options: Any) -> Dense:
+@rule("randn")
+def randn(ctx: Context, size: Sequence[Size], **options: Any) -> Dense:
     return _sampled(ctx, make(ctx, size, options), _INEXACT)
 
 
-@rule("rand_like", "randn_like")
-def rand_like(ctx: Context, x: Dense, **options: Any) -> Dense:
+@rule("randn_like")
+def randn_like(ctx: Context, x: Dense, **options: Any) -> Dense:
     return _sampled(ctx, zeros_like(ctx, x, **options), _INEXACT)
+
+
+def _uniform(ctx: Context, x: Dense) -> Dense:
+    require_kernel(ctx, x.dtype, _INEXACT, x.device)
+    return as_data(x)
+
+
+@rule("rand")
+def rand(ctx: Context, size: Sequence[Size], **options: Any) -> Dense:
+    return _uniform(ctx, make(ctx, size, options))
+
+
+@rule("rand_like")
+def rand_like(ctx: Context, x: Dense, **options: Any) -> Dense:
+    return _uniform(ctx, zeros_like(ctx, x, **options))
+
+
+def _integers(ctx: Context, sizes: Sequence[Size], options: Options) -> Dense:
+    """The dtype is int64 if it is left out, but the default float if it is given as None."""
+    return make(ctx, sizes, {"dtype": INT64, **options})
 
 
 def _require_interval(ctx: Context, x: Dense, low: Size, high: Size | None) -> None:
@@ -77,7 +96,7 @@ def _require_interval(ctx: Context, x: Dense, low: Size, high: Size | None) -> N
 
 @rule("randint.low", "randint.low_generator")
 def randint(ctx: Context, low: Size, high: Size, size: Sequence[Size], **options: Any) -> Dense:
-    result = make(ctx, size, options, INT64)
+    result = _integers(ctx, size, options)
     _require_interval(ctx, result, low, high)
     return _sampled(ctx, result, _COUNTABLE)
 
@@ -98,7 +117,7 @@ def randint_like(ctx: Context, x: Dense, *bounds: Size, **options: Any) -> Dense
 
 @rule("randperm")
 def randperm(ctx: Context, n: Size, **options: Any) -> Dense:
-    result = make(ctx, (n,), options, INT64)
+    result = _integers(ctx, (n,), options)
     if result.dtype.itemsize < 4 or result.dtype.kind is Kind.COMPLEX:
         raise UnsupportedError(f"it counts in {result.dtype}")
     return as_data(result)
@@ -122,9 +141,9 @@ def uniform_(
     ctx: Context, x: Dense, from_: Any = 0.0, to: Any = 1.0, generator: Any = None
 ) -> Dense:
     ctx.require(compare("<=", from_, to), "the interval from {} to {} is reversed", from_, to)
-    if x.dtype in _INEXACT:
-        for bound in (from_, to):
-            require_fits(ctx, bound, x.dtype)
+    require_kernel(ctx, x.dtype, _INEXACT, x.device)
+    for bound in (from_, to):
+        require_fits(ctx, bound, x.dtype)
     return _overwritten(ctx, x, _INEXACT)
 
 
@@ -156,7 +175,7 @@ def normal(
 ) -> Dense:
     _require_deviation(ctx, std)
     if size is not None:
-        return rand(ctx, size, **options)
+        return randn(ctx, size, **options)
     tensors = [value for value in (mean, std) if isinstance(value, Dense)]
     common_device(ctx, tensors)
     if len(tensors) == 2 and std.dtype.kind > mean.dtype.kind:
@@ -294,9 +313,9 @@ def native_dropout(ctx: Context, x: Dense, p: Any, train: bool | None) -> tuple[
     if ctx.branch(x.is_empty):
         return x, x.new(x.sizes)
     if train is False:
-        return new_like(ctx, x), new_like(ctx, x, BOOL, memory_format=CONTIGUOUS)
+        return new_like(ctx, x), new_like(ctx, x, BOOL)
     _require_probability(ctx, p)
     if x.dtype.kind < Kind.FLOAT:
         ctx.fail("the input is {}, and must be a float", x.dtype.name)
-    mask = as_data(new_like(ctx, x, BOOL, memory_format=CONTIGUOUS))
+    mask = as_data(new_like(ctx, x, BOOL))
     return as_data(ANY(ctx, x, mask)), mask

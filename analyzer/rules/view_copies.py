@@ -18,7 +18,7 @@ from .slicing import select, slice_
 
 _VIEWS = frozenset(
     """alias as_strided detach diagonal expand narrow permute select slice split split_with_sizes
-    squeeze t transpose unbind unfold unsqueeze view view_as_complex view_as_real _conj _neg_view
+    squeeze t transpose unbind unfold unsqueeze view view_as_complex view_as_real
     _reshape_alias""".split()  # noqa: SIM905
 )
 

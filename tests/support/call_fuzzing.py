@@ -8,6 +8,7 @@ import torch
 from shapeproof.analyzer.registry import load_rules, rule
 from support.opdb.judging import SIZES, judge
 from support.opdb.recording import run_call
+from support.opdb.records import leaves
 
 _FAMILIES = (
     *("pointwise", "copies", "joining", "factories", "mutation", "resizing", "randomness"),
@@ -42,7 +43,7 @@ def operators():
             continue
         function = rule.find(f"aten.{name}.{overload}")
         if function and _family(function) == "mutation" and hasattr(function, "args"):
-            function = rule.find(getattr(function.args[1], "functional", function.args[1]))
+            function = rule.find(function.args[0].functional)
         skipped = any(word in name for word in _UNCHECKED)
         if function and _family(function).startswith(_FAMILIES) and not skipped:
             found.append(getattr(getattr(torch.ops.aten, name), overload))
@@ -74,7 +75,7 @@ class _Arguments:
 
     def _alias(self):
         base = self.rng.choice(self.tensors)
-        if base.ndim < 1 or self.rng.random() < 0.4:
+        if not base.ndim or not len(base) or self.rng.random() < 0.4:
             return self.rng.choice((base, base.detach()))
         return self.rng.choice((base.transpose(0, -1), base[:1], base[-1]))
 
@@ -135,4 +136,6 @@ def outcomes(ops, calls_each, seed=0):
         rng = random.Random(f"{seed} {op}")
         for _ in range(calls_each):
             call, sizes = random_call(rng, op), rng.choice(SIZES)
-            yield call, sizes, judge(call, sizes)
+            # Eager lets some negative sizes through, but nothing can use such a tensor.
+            if all(n >= 0 for x in leaves(call.result) for n in getattr(x, "sizes", ())):
+                yield call, sizes, judge(call, sizes)

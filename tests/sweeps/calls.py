@@ -4,6 +4,7 @@ Exits 1 if an exact answer differs.
 """
 
 import argparse
+import multiprocessing
 import re
 import sys
 import warnings
@@ -13,6 +14,29 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support.call_fuzzing import operators, outcomes
+
+_BATCH = 8
+
+
+def in_child(ops, asked):
+    """Eager corrupts memory on some calls that it should refuse, so each batch has a process."""
+
+    def work(sender):
+        counts = Counter()
+        for call, sizes, outcome in outcomes(ops, asked.calls, asked.seed):
+            counts[outcome.status] += 1
+            if outcome.status == asked.show:
+                print(f"{call} at {sizes} sizes => {outcome.cause}", flush=True)
+        sender.send(counts)
+
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.get_context("fork").Process(target=work, args=(sender,))
+    child.start()
+    child.join()
+    if receiver.poll():
+        return receiver.recv()
+    print(f"crashed in one of {' '.join(map(str, ops))}", flush=True)
+    return Counter(crashed=1)
 
 
 def main():
@@ -25,10 +49,8 @@ def main():
     warnings.simplefilter("ignore")
     chosen = [op for op in operators() if re.search(asked.ops, str(op))]
     counts = Counter()
-    for call, sizes, outcome in outcomes(chosen, asked.calls, asked.seed):
-        counts[outcome.status] += 1
-        if outcome.status == asked.show:
-            print(f"{call} at {sizes} sizes => {outcome.cause}", flush=True)
+    for start in range(0, len(chosen), _BATCH):
+        counts += in_child(chosen[start : start + _BATCH], asked)
     print(f"{len(chosen)} overloads: {dict(counts)}")
     return bool(counts["differs"])
 
