@@ -15,6 +15,7 @@ from .graph import Input
 from .values import Dense, Layout, Storage, Unknown, Value, ordered_strides, placed_dense
 
 _MAX_INPUTS = 8
+_DROPPED = "export drops a .contiguous() that its example did not need"
 
 
 def unusual_strides(sizes: tuple[Size, ...], strides: tuple[Size, ...]) -> tuple[Size, ...]:
@@ -81,7 +82,7 @@ def _failure(analysis: Analysis, item: Input) -> Finding | None:
         f"the program accepts `{label}` with other strides, and then fails",
         notes=(
             f"{guard.site.node.op}: {guard.requirement.reason}",
-            "PyTorch does not check strides, and export drops a .contiguous() that its example did not need",
+            f"PyTorch does not check strides, and {_DROPPED}",
             f"fails first at {inputs_at(other, point)}",
         ),
         help=f"pass {label}.contiguous(), or use .reshape in place of .contiguous().view",
@@ -109,7 +110,7 @@ def _overwritten(analysis: Analysis, item: Input) -> Finding | None:
         "warning",
         f"the program accepts `{label}` with other strides, and overwrites it",
         notes=(
-            "export drops a .contiguous() that its example did not need, so a model that writes to a copy of such an input becomes a graph that writes to the input itself",
+            f"{_DROPPED}, so a write to a copy becomes a write to the input",
             *([f"for example at {inputs_at(other, point)}"] if point is not None else []),
         ),
         help=f"if `{label}` is not meant to change, use .clone() in place of .contiguous()",

@@ -220,5 +220,6 @@ def compare_with_model(analysis: Analysis) -> None:
     analysis.findings += found.values()
     outcome = "they differ" if found else "no difference was found"
     analysis.notes.append(
-        f"the graph was run beside its model at {len(trials)} inputs, as a test and not a proof: {outcome}{skipped}"
+        f"the graph was run beside its model at {len(trials)} inputs, "
+        f"as a test and not a proof: {outcome}{skipped}"
     )

@@ -160,7 +160,7 @@ def _pieces(spans: sets.Spans, possible: sets.Spans) -> Iterator[tuple[sets.Span
     holes = [hole for hole in sets.complement(spans) if sets.intersection((hole,), possible)]
     edges = [int(hole[1] if hole[1] != inf else hole[0]) for hole in holes]
     points_only = all(low == high or inf in (-low, high) for low, high in holes)
-    if holes and (not points_only or all(low == high for low, high in spans[:1] * len(spans))):
+    if holes and (not points_only or spans[0][0] == spans[-1][1]):
         yield spans, edges[-1]
     else:
         yield from ((sets.complement((hole,)), edge) for hole, edge in zip(holes, edges))
