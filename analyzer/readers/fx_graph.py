@@ -57,6 +57,7 @@ class FxReader:
             raise LimitError(f"subgraphs are nested more than {limits.MAX_NESTING} deep")
         self.module, self.exported, self.depth = module, exported, depth
         self.placeholders: list[Any] = []
+        self.fixed_floats: dict[str, float] = {}  # By the name of the input.
         self._attributes: dict[str, Input] = {}
         self._values: dict[str, Any] = {}  # A `Ref`, or the subgraph or constant of a `get_attr`.
 
@@ -79,6 +80,9 @@ class FxReader:
                 outputs = _flat(arguments(node.args))
                 continue
             elif kind == "call_method":
+                if node.target == "item" and (number := self._float_argument(node)) is not None:
+                    values[own_name] = number
+                    continue
                 op, target = f"method.{node.target}", node.target
             elif node.target == graphs.GUARDS_MODULE:
                 continue
@@ -104,6 +108,14 @@ class FxReader:
             return None if node is None else recorded_value(example_value(node))
 
         return recorded
+
+    def _float_argument(self, item: Any) -> float | None:
+        """Dynamo passes a Python float as a tensor and reads it back. We take the example's."""
+        value = item.meta.get("example_value")
+        if not isinstance(value, torch.SymFloat) or not value.node.has_hint():
+            return None
+        self.fixed_floats[item.args[0].name] = number = float(value.node.hint)
+        return number
 
     def _function(self, node: Any) -> tuple[str, Any]:
         target = node.target

@@ -25,7 +25,6 @@ _KINDS: dict[str, Any] = {
     "CUSTOM_OBJ": "object",
     "TOKEN": "object",
 }
-_MODULE_STATE = {"_parameters": "parameter", "_buffers": "buffer"}
 
 
 def container_of(spec: Any) -> Container | None:
@@ -134,15 +133,13 @@ def _name_dynamo_inputs(placeholders: Sequence[Any], inputs: Sequence[Input]) ->
     paths = []
     for placeholder, item in zip(placeholders, inputs):
         path = _dynamo_path(placeholder)
-        state = [kind for key, kind in _MODULE_STATE.items() if key in path]
-        if isinstance(item.live, torch.nn.Parameter) or (
-            state and type(item.recorded) is TensorMeta
-        ):
-            item.kind = "buffer" if state == ["buffer"] else "parameter"
-            words = [str(key) for key in path if key not in (*_MODULE_STATE, "_modules", "self")]
-            item.label = ".".join(words)
+        words = tuple([key for key in path if key not in graphs.MODULE_TABLES])
+        is_buffer = graphs.BUFFER_TABLE in path and type(item.recorded) is TensorMeta
+        if is_buffer or isinstance(item.live, torch.nn.Parameter):
+            item.kind = "buffer" if is_buffer else "parameter"
+            item.label = ".".join(map(str, words)).removeprefix("self.")
         else:
-            paths.append(path)
+            paths.append(words)
     label_inputs(_users(inputs), paths)
 
 
@@ -210,6 +207,12 @@ def read_graph_module(module: Any, example_inputs: Any = None, name: str = "") -
             if item.live is None and node.args:
                 item.recorded = recorded_value(node.args[0])  # The parameter's default.
     _require_records(graph.inputs)
+    floats = [
+        f"{i.label}={reader.fixed_floats[i.name]}" for i in users if i.name in reader.fixed_floats
+    ]
+    if floats:
+        listed = ", ".join(floats[:4]) + ", ..." * (len(floats) > 4)
+        program.notes = [f"float arguments are taken at the example's values: {listed}"]
     env = shape_env.find_shape_env(graph.inputs)
     program.hints = shape_env.read_hints(env)
     if hasattr(module, "range_constraints"):

@@ -64,7 +64,12 @@ def _frame(guard: Any) -> Frame | None:
 
 def _condition(env: Any, expression: Any) -> Bool | None:
     try:
-        condition = from_sympy(expression.xreplace(_replacements(env, expression)))
+        expression = expression.xreplace(_replacements(env, expression))
+        # Float arguments are read as constants.
+        floats = {
+            s: env.backed_var_to_val.get(s, s) for s in expression.free_symbols if not s.is_integer
+        }
+        condition = from_sympy(expression.xreplace(floats))
     except Error:
         return None
     return condition if is_condition(condition) else None  # type: ignore[return-value]

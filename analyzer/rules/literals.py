@@ -9,11 +9,8 @@ from ...solvers import Expr, Real, all_of, ge, le
 from ...solvers.arithmetic import is_condition
 from ..context import Context, UnsupportedError
 from ..dtypes import BOOL, COMPLEX64, FLOAT32, INT64, DType, promote
-from ..elements import DATA, UNKNOWN, of_constant
 from ..registry import rule
 from ..values import Dense, new_dense
-
-_MAX_STACKED = 64  # The elements of a longer list of sizes are not followed.
 
 
 def _flattened(ctx: Context, data: Any) -> tuple[list[int], list[Any]]:
@@ -52,17 +49,6 @@ def _require_in_range(ctx: Context, items: list[Any], dtype: DType) -> None:
             ctx.require(inside, "the number {} must fit in {}", item, dtype.name)
 
 
-def _stacked(ctx: Context, items: list[Any], dtype: DType, device: str) -> Dense:
-    """Built from operators, whose element rules then describe the result."""
-    scalars = [
-        ctx.call("to.dtype", ctx.call("view.default", item, ()), dtype)
-        if isinstance(item, Dense)
-        else ctx.call("scalar_tensor.default", item, dtype=dtype, device=device)
-        for item in items
-    ]
-    return ctx.call("stack.default", tuple(scalars))  # type: ignore[no-any-return]
-
-
 @rule("torch.tensor")
 def tensor(ctx: Context, data: Any, dtype: DType | None = None, device: str = "cpu") -> Dense:
     sizes, items = _flattened(ctx, data)
@@ -70,15 +56,4 @@ def tensor(ctx: Context, data: Any, dtype: DType | None = None, device: str = "c
     dtype = dtype or reduce(lambda a, b: promote(a, b) or ctx.fail("the dtypes do not mix"), kinds)
     if dtype.is_integer:
         _require_in_range(ctx, items, dtype)
-    tensors = [item for item in items if isinstance(item, Dense)]
-    result = new_dense(sizes, dtype, device)
-    result.elements = DATA if any(ctx.elements(t).from_data for t in tensors) else UNKNOWN
-    result.seen = ctx.clock
-    if dtype.is_float or dtype.is_complex:
-        return result
-    low, high = dtype.limits
-    if all(isinstance(item, int) and low <= item <= high for item in items):
-        result.elements = of_constant(lambda: [int(item) for item in items], sizes)
-    elif len(items) <= _MAX_STACKED and all(t.device == device for t in tensors):
-        return ctx.call("view.default", _stacked(ctx, items, dtype, device), tuple(sizes))  # type: ignore[no-any-return]
-    return result
+    return new_dense(sizes, dtype, device)

@@ -17,7 +17,7 @@ from ..context import Context, UnsupportedError
 from ..graph import Device, Graph
 from ..readers.live_values import op_name, to_torch
 from ..torch_private import frontend, graphs
-from ..values import Dense, Value
+from ..values import Dense, LongList, Value
 from . import methods
 from .markers import NESTED_CONSTRUCTORS
 from .operators import apply_operator, is_constant, truth
@@ -58,6 +58,9 @@ def _decided(ctx: Context, source: str, dims: Any, inputs: Any) -> None:
     condition = substitute(condition, sizes) if symbols_of(condition) <= sizes.keys() else False
     where = "the example's sizes" if condition is False else text(condition)
     ctx.doubt(f"Python decided on sizes, and the graph shows only {where}", not_(condition))
+    if ctx.is_possible(condition):
+        # Elsewhere the graph is not the code's, so its failures there refute nothing.
+        ctx.facts.assume(condition)
 
 
 def _einsum(ctx: Context, equation: Any, *operands: Any) -> Any:
@@ -73,6 +76,8 @@ def _broadcast_shapes(ctx: Context, *shapes: Any) -> Any:
 
 
 def _length(ctx: Context, value: Any) -> Any:
+    if isinstance(value, LongList):
+        return value.length
     return methods.call_method(ctx, "__len__", (value,), {})
 
 
@@ -101,14 +106,6 @@ def _nested_constructor(function: Any, ctx: Context, *args: Any, **kwargs: Any) 
     return ctx.call(f"torch.nested.{function.__name__}", first, **named)
 
 
-def _enter_autocast(ctx: Context, *settings: Any) -> Any:
-    raise UnsupportedError("autocast regions of torch-level graphs are not modelled")
-
-
-def _exit_autocast(ctx: Context, region: Any) -> None:
-    return None
-
-
 _MARKERS = __name__.rpartition(".")[0] + ".markers"
 _BY_NAME: dict[str, Handler] = {
     "builtins.getattr": methods.get_attribute,
@@ -135,8 +132,6 @@ _BY_NAME: dict[str, Handler] = {
         ctx, "to_padded_tensor", args, kwargs
     ),
     frontend.CHECK_IS_SIZE: _check_is_size,
-    frontend.ENTER_AUTOCAST: _enter_autocast,
-    frontend.EXIT_AUTOCAST: _exit_autocast,
     f"{_MARKERS}.either": _either,
     f"{_MARKERS}.refuse": _refuse,
     f"{_MARKERS}.decided": _decided,
@@ -162,6 +157,8 @@ def _operator_handler(target: Any, op: str) -> Handler | None:
         return _as_rule(op.replace(".", "::", 1))
     if op.startswith(f"function.{frontend.FUNCTORCH_MODULE}."):
         return _as_rule(f"{graphs.PREDISPATCH_MODULE}.{target.__name__}")
+    if op.removeprefix("function.") in (frontend.ENTER_AUTOCAST, frontend.EXIT_AUTOCAST):
+        return _as_rule(op.removeprefix("function."))
     return _as_rule(op) if op.startswith(("torch.", "higher_order.")) else None
 
 

@@ -194,6 +194,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "new_tensor": _new_tensor,
     "requires_grad_": lambda ctx, tensor, requires_grad=True: tensor,
     "retain_grad": lambda ctx, tensor: None,
+    "__deepcopy__": lambda ctx, tensor, memo=None: ctx.call("clone.default", tensor),
     "__len__": _length,
     "__bool__": truth,
     **{name: _caster(dtype) for name, dtype in _CASTS.items()},

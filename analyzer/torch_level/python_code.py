@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import builtins
 import dis
+import inspect
 import math
-import sys
 import types
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -78,7 +78,8 @@ def _isinstance(value: Any, kinds: Any) -> bool:
 
 def _super(*args: Any) -> Any:
     if not args:
-        frame = sys._getframe(1)
+        here: Any = inspect.currentframe()
+        frame = here.f_back
         args = (frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]])
     owner, instance = args
     return _Parent(owner, instance) if type(instance) is ModuleView else super(owner, instance)

@@ -93,6 +93,27 @@ def check_functions() -> list[Any]:
     return [private(f"torch:{name}") for name in _CHECKS]
 
 
+def autocast_markers() -> tuple[Any, Any]:
+    """The functions that enter and leave a region in a graph."""
+    module = private("torch.amp.autocast_mode")
+    return module._enter_autocast, module._exit_autocast
+
+
+def vmap_namespace() -> dict[str, Any]:
+    """The globals through which `vmap` calls its markers."""
+    return vars(private("torch._functorch.vmap"))  # type: ignore[no-any-return]
+
+
+def vmap_markers() -> list[Any]:
+    names = (
+        "_vmap_increment_nesting",
+        "_vmap_decrement_nesting",
+        "_add_batch_dim",
+        "_remove_batch_dim",
+    )
+    return [private(f"torch._functorch.predispatch:{name}") for name in names]
+
+
 def dynamo_is_loaded(modules: Iterable[str]) -> bool:
     return "torch._dynamo" in modules
 

@@ -8,6 +8,12 @@ from typing import Any
 from . import private
 
 GUARDS_MODULE = "_guards_fn"
+BUFFER_TABLE = "_buffers"
+MODULE_TABLES = (
+    "_modules",
+    "_parameters",
+    BUFFER_TABLE,
+)  # Dynamo reaches attributes through these.
 _GUARD_MESSAGE = "Guard failed: "
 # Python functions that exported graphs call directly, under the names that `.pt2` files use.
 PREDISPATCH_MODULE = "torch._functorch.predispatch"

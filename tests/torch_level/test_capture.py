@@ -40,6 +40,11 @@ def unpacks_chunks(x):
     return first, third
 
 
+def unpacks_a_list_of_symbolic_length(x):
+    first, second = x.split(2)
+    return first, second, x.unbind(1)[2]
+
+
 def asks_the_rank_after_squeeze(x):
     y = x.squeeze()
     return y.mean(1) if y.dim() == 2 else y.reshape(-1)
@@ -71,6 +76,7 @@ def unpacks_the_wrong_rank(x):
         branches_on_sizes,
         asserts,
         unpacks_chunks,
+        unpacks_a_list_of_symbolic_length,
         asks_the_rank_after_squeeze,
         returns_more_for_some_sizes,
         loops_over_what_is_static,
@@ -164,6 +170,10 @@ def test_a_loop_over_a_symbolic_size_is_never_proved():
     analysis = analyze(unrolled, {"x": "[n]"}, assume=["n >= 2"])
     assert analysis.verdict == "unknown"
     assert "Python needs the value of `n`" in analysis.program.notes[-1]
+
+
+def test_iterating_over_a_symbolic_dim_refutes_nothing():
+    assert analyze(lambda x: [row + 1 for row in x], {"x": "[n, 2]"}).verdict == "unknown"
 
 
 def test_names_what_is_missing():

@@ -8,7 +8,7 @@ import operator
 import sys
 import traceback
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -71,6 +71,8 @@ def _plain_result(value: Any) -> Any:
         return {key: _plain_result(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return (list if isinstance(value, list) else tuple)(map(_plain_result, value))
+    if is_dataclass(value):
+        return {part.name: _plain_result(getattr(value, part.name)) for part in fields(value)}
     leaves, structure = graphs.flatten(value)
     return None if structure.is_leaf() else _plain_result(leaves)
 
@@ -78,12 +80,18 @@ def _plain_result(value: Any) -> Any:
 class _Explorer:
     def __init__(self, call: Call) -> None:
         self.call, self.owned = call, Owned()
-        self._namespaces: list[dict[str, Any]] = []
+        self._namespaces: list[dict[str, Any]] = [frontend.vmap_namespace()]
         self._paths_left = MAX_PATHS
         module = getattr(call.target, "__self__", call.target)
         if isinstance(module, torch.nn.Module):
             self.owned.module_paths = {id(sub): path for path, sub in module.named_modules()}
-            named = [*module.named_parameters(), *module.named_buffers()]
+            named = [
+                (f"{path}.{name}".lstrip("."), value)
+                for path, sub in module.named_modules()
+                for name, value in vars(sub).items()
+                if isinstance(value, torch.Tensor)
+            ]
+            named += [*module.named_buffers(), *module.named_parameters()]
             self.owned.tensor_paths = {id(tensor): path for path, tensor in named}
 
     def trace(self, answers: Sequence[bool]) -> Path:
@@ -105,16 +113,20 @@ class _Explorer:
         inputs = self.call.inputs
         ctx, values = self.call.fake_inputs()
         tracer = Tracer(ctx, self.owned, answers, {item.name for item in inputs})
-        leaves = [
-            tracer.dress_input(item.name, value) if self.call.is_symbolic(item) else item.live
-            for item, value in zip(inputs, values)
-        ]
-        args, kwargs = self.call.arguments(leaves)
         token, result = tracing.set(tracer), None
         tracer.entry = inspect.currentframe()
         try:
+            args, kwargs = self.call.arguments(
+                [
+                    tracer.dress_input(item.name, value)
+                    if self.call.is_symbolic(item)
+                    else item.live
+                    for item, value in zip(inputs, values)
+                ]
+            )
             with tracer:
                 returned = self.call.target(*args, **kwargs)
+            tracer.follow_autocast()
             result = tracer.with_refs(_plain_result(returned))
         except DeadPath:
             pass  # The last step fails for all sizes, so the graph ends with it.
@@ -207,7 +219,10 @@ def _free_names(block: Block) -> list[str]:
 def _graph_module(block: Block, inputs: Sequence[str], tensors: dict[str, Any]) -> Any:
     """Real tensors, whose names start with a dot, are attributes unless they are inputs."""
     graph, attributes = torch.fx.Graph(), {}
-    nodes = {name: graph.placeholder(name.replace(".", "_")) for name in inputs}
+    nodes = {name: graph.placeholder(name) for name in inputs}
+    for node in nodes.values():
+        # FX has made the node's name safe to stand in code. Only `input` is safe and expected.
+        node.target = node.target if node.target == "input" else node.name
 
     def node_of(leaf: Any) -> Any:
         if isinstance(leaf, Ref) and leaf.name not in nodes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import io
+import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -22,7 +23,7 @@ from ..python_file import describe_failure
 from ..shape_env import find_shape_env
 from .arguments import Call
 from .redirects import preserved
-from .tracer import TORCH_FOLDER, CannotTrace, is_model_code
+from .tracer import CannotTrace, is_model_code
 
 _MAX_EXPORTS = 4
 # `(first, step)`: the symbols take these values in turn. Distinct sizes keep dims apart.
@@ -48,9 +49,20 @@ def _as_module(target: Any) -> Any:
     return module
 
 
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """A failing export logs tracebacks and prints its partial graph."""
+    level = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(level)
+
+
 def _export(target: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Any:
-    # A failing export prints its partial graph.
-    with preserved(target), contextlib.redirect_stderr(io.StringIO()), torch.random.fork_rng([]):
+    with preserved(target), _quiet(), torch.random.fork_rng([]):
         return torch.export.export(_as_module(target), args, kwargs, dynamic_shapes=dynamic_shapes)
 
 
@@ -151,7 +163,11 @@ def _python_decisions(program: Program) -> Iterator[Node]:
     env = find_shape_env(users)
     for index, guard in enumerate(env.guards if env else ()):
         place = guard.sloc.framework_loc
-        if not is_model_code(getattr(place, "filename", TORCH_FOLDER)):
+        # A fixed size may be the length of a list that Python went on to loop over.
+        fixes_size = (
+            guard.expr.is_Equality and guard.expr.lhs.is_Symbol and guard.expr.rhs.is_Integer
+        )
+        if not hasattr(place, "filename") or not (fixes_size or is_model_code(place.filename)):
             continue
         names, values = [], []
         for name in sorted(guard.expr.free_symbols, key=str):

@@ -23,9 +23,16 @@ from .traced import is_traced, tracing
 _ABSENT = object()
 _MATH = ("sqrt", "pow", "log", "log2", "exp")
 _FUNCTIONS: list[Any] = [torch.broadcast_shapes, *map(vars(torch.nested).get, NESTED_CONSTRUCTORS)]
+_FUNCTIONS += frontend.vmap_markers()
 _CHECKS = frontend.check_functions()
 _KEPT_WHOLE = {function.__code__ for function in (*_FUNCTIONS, *_CHECKS)}
-_patching = threading.RLock()
+_ONLY_FUNCTIONS = (
+    "torch",
+    "torch.nested",
+    "torch.functional",
+    frontend.vmap_namespace()["__name__"],
+)
+_capturing = threading.RLock()  # One capture at a time changes modules and globals.
 
 
 def _recorded(function: Any, wanted: Callable[..., bool]) -> Callable[..., Any]:
@@ -69,7 +76,7 @@ def _replacements(namespace: dict[str, Any]) -> dict[str, Any]:
     by_identity = {id(f): _recorded(f, lambda *args: True) for f in _FUNCTIONS}
     by_identity |= {id(check): _as_assertion(check) for check in _CHECKS}
     added = {}
-    if namespace.get("__name__") not in ("torch", "torch.nested", "torch.functional"):
+    if namespace.get("__name__") not in _ONLY_FUNCTIONS:
         functions = {name: _recorded(getattr(math, name), _is_symbolic) for name in _MATH}
         by_identity |= {id(getattr(math, name)): new for name, new in functions.items()}
         by_identity[id(math)] = types.SimpleNamespace(**vars(math) | functions)  # type: ignore[assignment]
@@ -90,7 +97,7 @@ def missed_redirects(frames: Sequence[types.FrameType]) -> list[dict[str, Any]]:
 @contextmanager
 def redirected_names(namespaces: Sequence[dict[str, Any]]) -> Iterator[None]:
     """The replacements act as the originals do for other threads."""
-    with _patching:
+    with _capturing:
         changes = [(space, *item) for space in namespaces for item in _replacements(space).items()]
         saved = [(space, name, space.get(name, _ABSENT)) for space, name, _ in changes]
         for space, name, value in changes:
@@ -105,21 +112,27 @@ def redirected_names(namespaces: Sequence[dict[str, Any]]) -> Iterator[None]:
                     space[name] = original
 
 
+def _unchanged(container: Any, copy: Any) -> bool:
+    if len(container) != len(copy):
+        return False
+    if isinstance(container, list):
+        return all(now is before for now, before in zip(container, copy))
+    return all(container.get(key, _ABSENT) is before for key, before in copy.items())
+
+
 @contextmanager
 def preserved(target: Any) -> Iterator[None]:
     """Undo what running a module does to its attributes, and to the grad mode."""
     owner = getattr(target, "__self__", target)
-    modules = list(owner.modules()) if isinstance(owner, torch.nn.Module) else []
-    containers: list[Any] = [vars(module) for module in modules]
-    containers += [v for state in containers for v in state.values() if isinstance(v, dict | list)]
-    copies = [container.copy() for container in containers]
-    try:
-        with torch.set_grad_enabled(torch.is_grad_enabled()):
+    with _capturing, torch.set_grad_enabled(torch.is_grad_enabled()):
+        modules = list(owner.modules()) if isinstance(owner, torch.nn.Module) else []
+        states = [vars(module) for module in modules]
+        inner = [v for state in states for v in state.values() if isinstance(v, dict | list)]
+        saved: list[Any] = [(container, container.copy()) for container in (*states, *inner)]
+        try:
             yield
-    finally:
-        for container, copy in zip(containers, copies):
-            if isinstance(container, list):
-                container[:] = copy
-            elif container or copy:
-                container.clear()
-                container.update(copy)
+        finally:
+            for container, copy in saved:
+                if not _unchanged(container, copy):
+                    container.clear()
+                    (container.extend if isinstance(container, list) else container.update)(copy)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -23,16 +24,20 @@ class TracedTensor(torch.Tensor):
 
     traced_ref: Ref
     traced_value: Any
+    traced_by: object
 
     @classmethod
     def make(cls, ref: Ref, value: Any) -> TracedTensor:
         tensor: TracedTensor = frontend.hollow_tensor(cls)
-        tensor.traced_ref, tensor.traced_value = ref, value
+        tensor.traced_ref, tensor.traced_value, tensor.traced_by = ref, value, tracing.get().mark
         return tensor
 
     @classmethod
     def __torch_dispatch__(cls, function: Any, *_: Any, **__: Any) -> Any:
-        tracing.get().give_up(f"{function} is called from C++")
+        tracer = tracing.get(None)
+        if tracer is None:
+            raise RuntimeError("this tensor has no data: it was cached while Shapeproof traced")
+        tracer.give_up(f"{function} is called from C++")
 
     def __getattr__(self, name: str) -> Any:
         """The methods and fields that only jagged tensors have."""
@@ -46,11 +51,32 @@ class TracedTensor(torch.Tensor):
         return read if part == name else read()
 
 
-class TracedNumber:
-    """A symbolic integer, float or condition. `isinstance` takes it for the Python type."""
-
+class _Traced:
     def __init__(self, ref: Ref, value: Any) -> None:
-        self.traced_ref, self.traced_value = ref, value
+        self.traced_ref, self.traced_value, self.traced_by = ref, value, tracing.get().mark
+
+
+class TracedList(_Traced):
+    """Several results, whose number depends on sizes."""
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return tuple(self)[index]
+        return tracing.get().call("__getitem__", (self, index), {})
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __iter__(self) -> Iterator[Any]:
+        length = tracing.get().call(len, (self,), {})
+        for index in itertools.count():
+            if length <= index:
+                return
+            yield self[index]
+
+
+class TracedNumber(_Traced):
+    """A symbolic integer, float or condition. `isinstance` takes it for the Python type."""
 
     @staticmethod
     def make(ref: Ref, value: Any) -> TracedNumber:
@@ -96,7 +122,7 @@ class _TracedOther(TracedNumber):
 
 
 def is_traced(value: object) -> bool:
-    return issubclass(type(value), TracedTensor | TracedNumber)
+    return issubclass(type(value), TracedTensor | _Traced)
 
 
 def _recording(name: str) -> Callable[..., Any]:

@@ -29,10 +29,10 @@ from ...torch_level.operators import IN_PLACE, dunder_operator, truth
 from ...torch_level.overloads import PYTHON_DTYPES
 from ...torch_level.stand_ins import Shape, is_symbolic, real_tensor_value
 from ...torch_private import frontend, graphs
-from ...values import Cases, Unknown, Value, tensors_in
+from ...values import Cases, LongList, Unknown, Value, tensors_in
 from ..live_values import from_torch, index_items, op_name, to_torch
 from .redirects import missed_redirects
-from .traced import TracedNumber, TracedTensor, is_traced
+from .traced import TracedList, TracedNumber, TracedTensor, is_traced
 
 MAX_DECISIONS = 24  # On one path.
 MAX_STEPS = 500_000
@@ -42,6 +42,7 @@ _PLUMBING = tuple(
     TORCH_FOLDER + name
     for name in ("overrides.py", "_tensor.py", "fx/node.py", "nn/modules/module.py")
 )
+_CHECKING_CODE = (f"{TORCH_FOLDER}nn", torch.__file__, frontend.vmap_namespace()["__file__"])
 _CONSTANTS = (
     *(int, float, complex, str, type(None), type(...)),
     *(torch.dtype, torch.device, torch.layout, torch.memory_format, torch.Generator),
@@ -99,11 +100,14 @@ class Owned:
 def is_model_code(file: str) -> bool:
     """Whether a file's checks and decisions are the model's, and not those of a tracer."""
     ours = file.startswith((OWN_FOLDER, TORCH_FOLDER))
-    return not ours or file.startswith((f"{TORCH_FOLDER}nn", f"{TORCH_FOLDER}__init__.py"))
+    return not ours or file.startswith(_CHECKING_CODE)
 
 
-def _autocast_state() -> list[bool]:
-    return [torch.is_autocast_enabled(device) for device in ("cpu", "cuda")]
+def _autocast_state() -> list[tuple[str, Any, bool]]:
+    return [
+        (device, torch.get_autocast_dtype(device), torch.is_autocast_enabled(device))
+        for device in ("cpu", "cuda")
+    ]
 
 
 class Tracer(torch.overrides.TorchFunctionMode):
@@ -117,10 +121,12 @@ class Tracer(torch.overrides.TorchFunctionMode):
         self._weights: dict[str, Value] = {}
         self._reshaped: dict[Value, Any] = {}  # What `t_` and its kin turned a tensor into.
         self._any_gradient = bool(ctx.state["requires_grad"])
-        self._autocast = _autocast_state()
+        self._autocast = self._outer_autocast = _autocast_state()
+        self._regions: list[Any] = []
         self.steps: list[Step] = []
         self.decisions: list[Decision] = []
         self.entry: types.FrameType | None = None  # The frame that calls the user's code.
+        self.mark = object()  # Tells this run's values from those that the code cached earlier.
         self.busy = False  # While set, the calls are our own.
         self.saw_unknown = False
 
@@ -143,11 +149,22 @@ class Tracer(torch.overrides.TorchFunctionMode):
             return function(*args, **kwargs)
         if graphs.is_higher_order(function) or frontend.in_functorch_transform():
             self.give_up("it uses a control-flow operator or a function transform")
-        if _autocast_state() != self._autocast:
-            self.give_up("it uses autocast")
+        self.follow_autocast()
         is_method = getattr(function, "__qualname__", "").startswith(("Tensor.", "TensorBase."))
         result = self.call(name if is_method else function, args, kwargs)
         return operator.index(result) if name == "__len__" else result
+
+    def follow_autocast(self) -> None:
+        """Autocast does not announce itself, so regions are recorded when the state has changed."""
+        state = _autocast_state()
+        if state == self._autocast:
+            return
+        self._autocast = state
+        enter, leave = frontend.autocast_markers()
+        while self._regions:
+            self.call(leave, (self._regions.pop(),), {})
+        changed = [settings for settings in state if settings not in self._outer_autocast]
+        self._regions = [self.call(enter, (*settings, None), {}) for settings in changed]
 
     def _attribute(self, name: str, tensor: Any, *assigned: Any) -> Any:
         if name == "requires_grad":
@@ -197,6 +214,8 @@ class Tracer(torch.overrides.TorchFunctionMode):
 
     def _as_ref(self, argument: Any) -> Any:
         if is_traced(argument):
+            if argument.traced_by is not self.mark:
+                self.give_up("it uses a tensor that it cached while it was traced before")
             return argument.traced_ref
         if isinstance(argument, torch.Tensor):
             return Ref(f".{self._owned.path(argument)}")
@@ -296,12 +315,14 @@ class Tracer(torch.overrides.TorchFunctionMode):
         if all(isinstance(option, Value) for option in options):
             return TracedTensor.make(ref, value)
         if all(isinstance(option, tuple) for option in options):
-            return self._items(TracedNumber(ref, value), options)
+            return self._items(TracedList(ref, value), options)
+        if all(isinstance(option, tuple | LongList) for option in options):
+            return TracedList(ref, value)
         if type(value) is Cases:
             self.give_up("the type of a result depends on the sizes")
         return TracedNumber.make(ref, value) if is_symbolic(value) else to_torch(value)
 
-    def _items(self, whole: TracedNumber, options: list[Any]) -> tuple[Any, ...]:
+    def _items(self, whole: TracedList, options: list[Any]) -> tuple[Any, ...]:
         """Python needs a tuple's length, so a length that depends on sizes is a decision."""
         *lengths, length = sorted({len(option) for option in options}, reverse=True)
         if lengths:
@@ -354,4 +375,5 @@ def _is_in_place(target: Any) -> bool:
 def _returns_tensor(target: Any) -> bool:
     """Whether tracing may go on after a call about which nothing is known."""
     asks = ("size", "dim", "numel", "stride", "item", "tolist", "is_contiguous")
-    return target not in (getattr, len, bool, int, float, *asks)
+    markers = (*frontend.autocast_markers(), *frontend.vmap_markers())
+    return target not in (getattr, len, bool, int, float, *asks, *markers)
