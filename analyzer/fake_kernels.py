@@ -18,7 +18,7 @@ from ..solvers.sympy_bridge import from_sympy
 from .context import Context, UnsupportedError
 from .elements import Elements
 from .readers.live_values import SYMBOLIC, dtype_from_torch, from_torch, to_torch
-from .torch_private import fake_modes
+from .torch_private import fake_modes, operators
 from .torch_private.storages import storage_id
 from .values import Dense, Layout, LongList, Storage, Value, extent, placed_dense, tensors_in
 
@@ -171,7 +171,7 @@ class _Bridge:
             self.ctx.rebound = None
             raise UnsupportedError("it changes the shape of a tensor in place")
         fakes = self.outward(result)
-        return tuple(fakes) if fake_modes.result_count(op) > 1 else fakes
+        return tuple(fakes) if operators.result_count(op) > 1 else fakes
 
 
 def _moved(strides: tuple[Size, ...], offset: Size, old: Layout) -> Layout:
@@ -198,31 +198,30 @@ class Kernels:
     """The ways in which PyTorch can say what one call returns."""
 
     def __init__(
-        self, ctx: Context, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+        self,
+        ctx: Context,
+        op: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        written: Sequence[tuple[Dense, Elements]],
     ) -> None:
+        self._written = written
         self._ctx, self._op, self._given = ctx, op, (tuple(args), dict(kwargs))
 
-    def attempts(self, written: Elements) -> Iterator[Callable[[], Any]]:
+    def attempts(self) -> Iterator[Callable[[], Any]]:
         """Best first. Each raises `UnsupportedError` or `TooComplexError` if it cannot tell."""
-        if fake_modes.registered_fake(self._op) is not None:
-            yield partial(self._follow_registered, written)
-        elif (composite := fake_modes.composite_kernel(self._op)) is not None:
+        if operators.registered_fake(self._op) is not None:
+            yield self._follow_registered
+        elif (composite := operators.composite_kernel(self._op)) is not None:
             yield partial(self._follow, lambda world: composite)
-        yield partial(self._run_fake_mode, written, thorough=True)
-        yield partial(self._run_fake_mode, written, thorough=False)
+        yield partial(self._run_fake_mode, thorough=True)
+        yield partial(self._run_fake_mode, thorough=False)
 
-    def written_arguments(self) -> list[Value]:
-        args, kwargs = self._given
-        named = dict(zip(fake_modes.parameter_names(self._op), args), **kwargs)
-        names = fake_modes.parameter_names(self._op, written=True)
-        return list(tensors_in([named.get(name) for name in names]))
+    def _write(self) -> None:
+        for tensor, elements in self._written:
+            self._ctx.write(tensor, elements)
 
-    def _write(self, written: Elements) -> None:
-        for tensor in self.written_arguments():
-            for part in tensor.dense_parts():
-                self._ctx.write(part, written)
-
-    def _follow(self, kernel_in: Callable[[fake_modes.FakeWorld], fake_modes.Kernel]) -> Any:
+    def _follow(self, kernel_in: Callable[[fake_modes.FakeWorld], operators.Kernel]) -> Any:
         """Run a kernel that is written with other operators, and give those our rules."""
         bridge = _Bridge(self._ctx, thorough=True)
         with _refusals_as_failures(self._ctx), bridge.world.entered():
@@ -231,9 +230,9 @@ class Kernels:
                 result = kernel_in(bridge.world)(*args, **kwargs)
             return bridge.inward(result)
 
-    def _follow_registered(self, written: Elements) -> Any:
+    def _follow_registered(self) -> Any:
         result = self._follow(lambda world: partial(world.run_registered, self._op))
-        self._write(written)
+        self._write()
         return self._without_contents(result)
 
     def _without_contents(self, result: Any) -> Any:
@@ -242,15 +241,15 @@ class Kernels:
             return tuple(map(self._without_contents, result))
         if not isinstance(result, Dense):
             return result
-        if not fake_modes.returns_alias(self._op):
+        if not operators.returns_alias(self._op):
             return Dense(result.form, (Storage(),) * len(result.storages))
         return result if result in tensors_in(self._given) else Dense(result.form, result.storages)
 
-    def _run_fake_mode(self, written: Elements, thorough: bool) -> Any:
+    def _run_fake_mode(self, thorough: bool) -> Any:
         bridge = _Bridge(self._ctx, thorough)
         with _refusals_as_failures(self._ctx), bridge.world.entered():
             args, kwargs = bridge.outward(self._given)
             result = bridge.inward(self._op(*args, **kwargs))
             bridge.require_shapes_kept()
-        self._write(written)
+        self._write()
         return result

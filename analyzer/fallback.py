@@ -3,41 +3,60 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..errors import Error
 from ..solvers import Cond, Expr, eq
 from ..solvers.expr import TooComplexError
 from .context import Context, UnsupportedError
-from .elements import DATA, UNKNOWN
+from .elements import DATA, UNKNOWN, Elements
 from .elementwise import with_open_strides
 from .graph import TensorMeta
+from .torch_private import operators
 from .values import Dense, Unknown, tensors_in
-
-if TYPE_CHECKING:
-    from .fake_kernels import Kernels
 
 _MAX_KERNEL_PATHS = 48  # Each costs milliseconds.
 _BUILT_IN = ("aten.", "prims.", "quantized.", "_quantized.", "mkldnn.", "onednn.")
 
 
-def _kernels(
-    ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Kernels | None:
+def live_operator(op: str) -> Any:
+    """PyTorch's overload of this name, or None if this process has none that acts on tensors."""
     # A process that has not imported PyTorch has defined no custom operator.
     if not op.startswith(_BUILT_IN) and "torch" not in sys.modules:
         return None
-    from .fake_kernels import Kernels
     from .readers.live_values import resolve_op
-    from .torch_private.fake_modes import is_tensor_operator
 
     try:
         overload = resolve_op(op)
     except Error:
         return None
-    return Kernels(ctx, overload, args, kwargs) if is_tensor_operator(overload) else None
+    return overload if operators.is_tensor_operator(overload) else None
+
+
+def written_arguments(overload: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Dense]:
+    """The tensors that a call writes to, by the operator's schema."""
+    named = dict(zip(operators.parameter_names(overload), args), **kwargs)
+    written = [named.get(name) for name in operators.parameter_names(overload, written=True)]
+    return [part for tensor in tensors_in(written) for part in tensor.dense_parts()]
+
+
+def made_from(ctx: Context, operands: Any) -> Elements:
+    """All that is known of elements that were computed from these operands in some way."""
+    parts = [part for tensor in tensors_in(operands) for part in tensor.dense_parts()]
+    return DATA if any(ctx.elements(part).from_data for part in parts) else UNKNOWN
+
+
+def _attempts(
+    ctx: Context, overload: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Iterator[Callable[[], Any]]:
+    from .fake_kernels import Kernels
+
+    written = [
+        (part, made_from(ctx, (args, kwargs))) for part in written_arguments(overload, args, kwargs)
+    ]
+    return Kernels(ctx, overload, args, kwargs, written).attempts()
 
 
 def _trusting(ctx: Context, op: str, reason: str, attempt: Callable[[], Any]) -> Any:
@@ -74,17 +93,29 @@ def _like_recorded(ctx: Context, op: str, recorded: Any) -> Any:
     return fresh() if isinstance(recorded, int | Expr) else Unknown()
 
 
+def _forget_elements(
+    ctx: Context, overload: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> None:
+    """Without a schema, any argument may be written to, though none is reported as written."""
+    elements = made_from(ctx, (args, kwargs))
+    if overload:
+        for part in written_arguments(overload, args, kwargs):
+            ctx.write(part, elements)
+        return
+    for tensor in tensors_in((args, kwargs)):
+        for part in tensor.dense_parts():
+            ctx.store(part, elements)
+
+
 def fall_back(
     ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, Any], reason: str
 ) -> Any:
     """The best available result of a call that no rule covers."""
     tensors = list(tensors_in((args, kwargs)))
     dense = all(type(tensor) is Dense for tensor in tensors)
-    parts = [part for tensor in tensors for part in tensor.dense_parts()]
-    written = DATA if any(ctx.elements(part).from_data for part in parts) else UNKNOWN
-    kernels = _kernels(ctx, op, args, kwargs)
-    obstacle = "" if kernels else ", and this process has no kernel for it"
-    for attempt in kernels.attempts(written) if kernels and dense else ():
+    overload = live_operator(op)
+    obstacle = "" if overload else ", and this process has no kernel for it"
+    for attempt in _attempts(ctx, overload, args, kwargs) if overload and dense else ():
         try:
             return _trusting(ctx, op, reason, attempt)
         except (UnsupportedError, TooComplexError) as error:
@@ -96,7 +127,5 @@ def fall_back(
         # The rule that made this call could do nothing with an unknown result.
         raise UnsupportedError(f"it needs {op}, which is not analysed: {reason}{obstacle}")
     ctx.doubt(f"{op} is not analysed: {reason}{obstacle}", fallback_op=op)
-    for tensor in kernels.written_arguments() if kernels else tensors:
-        for part in tensor.dense_parts():
-            (ctx.write if kernels else ctx.store)(part, written)
+    _forget_elements(ctx, overload, args, kwargs)
     return _like_recorded(ctx, op, ctx.graph.recorded(node.name)) if dense else Unknown()

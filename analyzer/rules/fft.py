@@ -64,7 +64,7 @@ def transformed(
     batch = _by_stride(ctx, x, [dim for dim in range(x.ndim) if dim not in dims])
     fixed = [] if last is None else [dims[-1]]
     order = (*batch, *_by_stride(ctx, x, [dim for dim in dims if dim not in fixed]), *fixed)
-    plain = len(dims) == 1 and ctx.strides(x) == (contiguous_strides(x.sizes), False)
+    plain = list(dims) == [x.ndim - 1] and ctx.strides(x) == (contiguous_strides(x.sizes), False)
     unsure = not plain and ctx.facts.simplify(has_size_one(sizes))
     return new_dense(sizes, dtype, x.device, ordered_strides(sizes, order), unsure)
 

@@ -1,10 +1,17 @@
-"""The identity of real storages."""
+"""Where a real tensor keeps its data."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from . import private
+
 
 def storage_id(tensor: Any) -> int:
     """Equal for tensors that share a storage, empty and fake ones too, while they are alive."""
     return int(tensor.untyped_storage()._cdata)
+
+
+def is_batched(tensor: Any) -> bool:
+    """Whether it is one example's view of a tensor under `vmap`."""
+    return bool(private("torch._C:_functorch.is_batchedtensor")(tensor))

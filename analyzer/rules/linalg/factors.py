@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....solvers import all_of, eq, ge, not_
+from ....solvers import all_of, eq, ge
 from ...context import Context
 from ...dtypes import INT32, complex_of, real_of
 from ...registry import rule
@@ -99,7 +99,14 @@ def require_pivots(ctx: Context, factors: Dense, pivots: Dense) -> None:
 def lu_unpack(
     ctx: Context, x: Dense, LU_pivots: Dense, unpack_data: bool = True, unpack_pivots: bool = True
 ) -> tuple[Dense, Dense, Dense]:
-    if unpack_pivots and ctx.branch(not_(x.is_empty)):
+    if unpack_pivots:
+        batch, rows, columns = matrix_sizes(ctx, x)
+        expected = (*batch, ctx.minimum(rows, columns))
+        if not ctx.branch(
+            LU_pivots.ndim == len(expected) and all_of(*map(eq, LU_pivots.sizes, expected))
+        ):
+            ctx.doubt("the kernel does not check that the pivots fit the factors")
+            return _unpacked(ctx, x, unpack_data, unpack_pivots)
         require_pivots(ctx, x, LU_pivots)
     return _unpacked(ctx, x, unpack_data, unpack_pivots)
 

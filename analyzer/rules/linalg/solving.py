@@ -151,6 +151,8 @@ def lstsq(
         ctx.fail("A has {} dims and B {}; B must have as many or one fewer", a.ndim, b.ndim)
     vectors = _holds_vectors(ctx, a, b)
     other_batch, other_rows, count = matrix_sizes(ctx, b.new((*b.sizes, 1)) if vectors else b, "B")
+    if b.ndim < a.ndim and not vectors:
+        ctx.doubt("B is neither a batch of matrices nor one vector for each matrix")
     ctx.require_equal(rows, other_rows, "A has {} rows, and B {}", rows, other_rows)
     require_matrices(ctx, a, "of full rank" if driver == "gels" else "finite")
     common, real = broadcast(ctx, batch, other_batch), real_of(a.dtype)

@@ -1,0 +1,48 @@
+"""`shapeproof ops`: which operators have rules."""
+
+from __future__ import annotations
+
+import json
+
+import click
+
+from ..analyzer.ledger import KINDS, Ledger
+from ..reports.output import emit
+from ..reports.text import table
+from .options import check_report_path
+
+
+def _text(ledger: Ledger) -> str:
+    rows = [
+        (name, *["yes" if kind in kinds else "-" for kind in KINDS])
+        for name, kinds in ledger.operators.items()
+    ]
+    counts = ", ".join(f"{count} {kind}" for kind, count in ledger.counts.items())
+    return "\n\n".join(
+        (
+            table(f"rules ({counts})", [("operator", *KINDS), *rows], None),
+            "note: a name without an overload serves them all; in-place and out= forms follow it\n"
+            "note: other operators fall back on PyTorch's fake kernels, and the result is inexact",
+        )
+    )
+
+
+@click.command()
+@click.argument("words", metavar="[WORD]...", nargs=-1)
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(("text", "json")),
+    default="text",
+    show_default=True,
+    help="The form of the report.",
+)
+@click.option("-o", "--output", metavar="FILE", help="Write the report to a file.")
+def ops(words: tuple[str, ...], output_format: str, output: str | None) -> None:
+    """List the operators that have rules, for each kind of tensor.
+
+    With words, list only the operators whose names contain one of them.
+    """
+    check_report_path(output, ())
+    ledger, as_text = Ledger.of(words), output_format == "text"
+    emit(_text(ledger) if as_text else json.dumps(ledger.to_dict()), output, as_text)
