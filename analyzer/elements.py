@@ -120,6 +120,8 @@ def placed(written: Elements, form: Form) -> Elements:
 @cached
 def overwritten(before: Elements, form: Form, write: Elements) -> Elements:
     """The elements of a tensor with this form after a write that its storage logged."""
+    if form.dtype.kind > Kind.INTEGER and (before.from_data or write.from_data):
+        return DATA
     if not isinstance(write, Placed) or len(form.layouts) > 1:
         return joined(before, write)
     if before is write.written is DATA:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from ...solvers import Bool, Expr, Real, Size, all_of, ge, le, maximum, minimum, not_, to_int
+from ...solvers import Bool, Expr, Real, Size, all_of, ge, le, maximum, minimum, not_, real, to_int
 from ...solvers import spans as sets
 from ...solvers.spans import Span, Spans
 from ..dtypes import DType
@@ -244,3 +244,22 @@ def rounded(piece: Piece, rounding: str) -> list[Piece]:
     return [
         p for p in (exact.only_where(valid), rough.only_where(not_(valid))) if p.when is not False
     ]
+
+
+def as_scalar(value: Any) -> float | Real | None:
+    """The Python float that `item` gives, if the algebra's own floats can spell it."""
+    if not isinstance(value, Real):
+        return None if value is None else real("float", value)
+    operands = [found for arg in value.args if (found := as_scalar(arg)) is not None]
+    if len(operands) < len(value.args):
+        return None
+    if value.op == "float64":
+        return operands[0]
+    try:
+        if not any(isinstance(operand, Real) for operand in operands):
+            low, high = _interval(Real(value.op, tuple(operands)), ())
+            return low if low == high else None
+    except (ArithmeticError, ValueError):
+        return None
+    spelled = value.op in ("+", "-", "*", "min", "max", "abs", "float", "float32")
+    return real(value.op, *operands) if spelled else None

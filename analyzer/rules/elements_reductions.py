@@ -68,7 +68,7 @@ def _reduced(out: Target, x: Contents, dim: Any, fold: _Fold) -> Pieces:
     return reshaped(out, x)
 
 
-def _as_one(row: Pieces) -> Piece:
+def as_one_piece(row: Pieces) -> Piece:
     """The pieces as one that holds everywhere."""
     if not row or not all(p.sure and p.low is not None and p.high is not None for p in row):
         return hull(row)
@@ -99,7 +99,7 @@ def _series(out: Target, term: Size | None, length: Size, side: int) -> Size | N
 def _total(out: Target, row: Pieces, length: Size) -> Piece:
     if length == 0 or not row:
         return exactly(0)
-    piece = _as_one(row)
+    piece = as_one_piece(row)
     if piece.low is None or piece.high is None:
         return Piece(True, None, None, piece.from_data)  # It may overflow.
     low, high = _series(out, piece.low, length, 0), _series(out, piece.high, length, 1)
@@ -174,16 +174,20 @@ def _places(x: Contents, dim: Any) -> Pieces:
     return [Piece(True, 0, size - 1, x.from_data)]
 
 
-def _file_extreme(sign: int, *names: str) -> None:
-    @recipe(*names)
-    def extreme(out: Target, x: Contents, dim: Any = None, keepdim: bool = False) -> Pieces | None:
-        if out.which:
-            return _places(x, dim)
-        return None if x.dtype.is_float else _reduced(out, x, dim, _extreme(sign))
+def _utmost(out: Target, x: Contents, dim: Any, sign: int) -> Pieces | None:
+    if out.which:
+        return _places(x, dim)
+    return None if x.dtype.is_float else _reduced(out, x, dim, _extreme(sign))
 
 
-_file_extreme(1, "amax", "max.default", "max.dim")
-_file_extreme(-1, "amin", "min.default", "min.dim")
+@recipe("amax", "max.default", "max.dim")
+def greatest(out: Target, x: Contents, dim: Any = None, keepdim: bool = False) -> Pieces | None:
+    return _utmost(out, x, dim, 1)
+
+
+@recipe("amin", "min.default", "min.dim")
+def least(out: Target, x: Contents, dim: Any = None, keepdim: bool = False) -> Pieces | None:
+    return _utmost(out, x, dim, -1)
 
 
 def _file_quantifier(name: str, sign: int) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ...solvers import Bool, Size, all_of, any_of, ge, gt, implies, le, lt, not_, text
 from ..context import Context
+from ..dtypes import INT32, INT64
 from ..formulas.extremes import Reach, reach
 from ..formulas.integers import truth
 from ..formulas.pieces import Piece
@@ -14,18 +15,35 @@ from ..formulas.search import somewhere
 from ..values import Dense
 
 
+def require_index_dtype(ctx: Context, index: Dense, narrow: bool = True) -> None:
+    """Indices are int64, and most kernels also take the `narrow` int32."""
+    if index.dtype is not INT64 and (index.dtype is not INT32 or not narrow):
+        wanted = "int64 or int32" if narrow else "int64"
+        ctx.fail("the indices are {}, and must be {}", index.dtype.name, wanted)
+
+
+def require_in_dim(
+    ctx: Context, index: Dense, x: Dense, dim: int, wraps: bool = False, when: Bool = True
+) -> None:
+    """The elements index a dim of `x`, and negative ones count from its end if it `wraps`."""
+    size = x.sizes[dim] if x.ndim else 1
+    what = f"dim {dim} has size {text(size)}"
+    require_indices(ctx, index, -size if wraps else 0, size - 1, what, when)
+
+
 def require_indices(
-    ctx: Context, index: Dense, low: Size, high: Size, what: str, when: Bool = True
+    ctx: Context, index: Dense, low: Size, high: Size | None, what: str, when: Bool = True
 ) -> None:
     """Where `when` holds, the operator raises unless `low <= element <= high` for every element.
 
-    `what` names the limit as a clause, as in "the table has 1024 rows". Elements that sizes decide
-    give a guard, contents give a data condition, and what cannot be told makes the result inexact.
+    None is no upper limit. `what` names the limit as a clause, as in "the table has 1024 rows".
+    Elements that sizes decide give a guard, contents give a data condition, and what cannot be told
+    makes the result inexact.
     """
     when = ctx.facts.simplify(all_of(when, not_(index.is_empty)))
     if when is False or index.device == "meta":
         return
-    ctx.require(implies(when, le(low, high)), "there is an index, and {}", what)
+    ctx.require(high is None or implies(when, le(low, high)), "there is an index, and {}", what)
     open_to_data: list[Bool] = []
     for piece in contents_of(ctx, index).pieces:
         unsure = _require_piece(ctx, piece.only_where(when), index.sizes, low, high, what)
@@ -37,21 +55,22 @@ def require_indices(
             )
     needed = ctx.facts.simplify(any_of(*open_to_data))
     if needed is not False:
-        ctx.require_data(f"{text(low)} <= {ctx.name_of(index)}[...] < {text(high + 1)}", needed)
+        limit = "" if high is None else f" < {text(high + 1)}"
+        ctx.require_data(f"{text(low)} <= {ctx.name_of(index)}[...]{limit}", needed)
 
 
-def _may_leave(ctx: Context, found: Reach, low: Size, high: Size) -> Bool:
+def _may_leave(ctx: Context, found: Reach, low: Size, high: Size | None) -> Bool:
     below = found.low is None or lt(found.low, low)
-    above = found.high is None or gt(found.high, high)
+    above = high is not None and (found.high is None or gt(found.high, high))
     return ctx.facts.simplify(all_of(found.when, any_of(below, above)))
 
 
 def _require_piece(
-    ctx: Context, piece: Piece, sizes: Sequence[Size], low: Size, high: Size, what: str
+    ctx: Context, piece: Piece, sizes: Sequence[Size], low: Size, high: Size | None, what: str
 ) -> Bool:
     """Require what the piece surely needs, and return where it may still leave the range."""
     found = reach(ctx.facts, piece, sizes)
-    if found.greatest is not None:
+    if found.greatest is not None and high is not None:
         fits = implies(found.when, le(found.greatest, high))
         ctx.require(fits, "indices reach {}, and {}", found.greatest, what)
     if found.least is not None:
@@ -64,17 +83,17 @@ def _require_piece(
         return unsure
     if piece.sure:
         below = piece.high is not None and lt(piece.high, low)
-        above = piece.low is not None and gt(piece.low, high)
+        above = piece.low is not None and high is not None and gt(piece.low, high)
         outside, exact = somewhere(ctx, all_of(piece.when, any_of(below, above)), sizes)
         if exact:
-            ctx.require(
-                not_(outside), "an index leaves the range {} to {}, and {}", low, high, what
-            )
+            ctx.require(not_(outside), "an index is out of range, and {}", what)
         if piece.is_exact:
             return False if exact else all_of(unsure, outside)
     if piece.low is None or piece.high is None:
         return unsure
-    leaves = all_of(piece.when, any_of(lt(piece.low, low), gt(piece.high, high)))
+    leaves = all_of(
+        piece.when, any_of(lt(piece.low, low), high is not None and gt(piece.high, high))
+    )
     return all_of(unsure, somewhere(ctx, leaves, sizes)[0])
 
 
