@@ -8,6 +8,7 @@ from typing import Any
 
 from ...solvers import all_of, eq, not_
 from ..context import Context, UnsupportedError
+from ..dtypes import Kind
 from ..elements import DATA, UNKNOWN, Elements
 from ..elementwise import with_open_strides
 from ..graph import refs_in
@@ -33,8 +34,10 @@ _DUNDERS = {f"__i{name}__": f"__{name}__" for name in ("and", "or", "xor", "lshi
 
 
 def elements_as(ctx: Context, source: Dense, target: Dense) -> Elements:
-    """What is known of the source's elements once they have the target's dtype."""
-    if source.dtype is not target.dtype:
+    """What is known of the source's elements once they have the target's dtype and sizes."""
+    if source.sizes != target.sizes and target.dtype.kind < Kind.FLOAT:
+        source = ctx.call("copy.default", target.new(target.sizes), source)
+    elif source.dtype is not target.dtype:
         source = ctx.call("_to_copy.default", source, dtype=target.dtype, memory_format=CONTIGUOUS)
     return ctx.elements(source)
 
@@ -103,6 +106,8 @@ def _into_out(writer: Writer, names: Sequence[str], ctx: Context, *args: Any, **
     outs, operands = _dense_in(given), _dense_in(args, kwargs)
     if not outs:
         raise UnsupportedError("its outputs are not named as usual")
+    if writer.is_irregular or (writer.name == "empty" and kwargs.get("memory_format")):
+        raise UnsupportedError("it treats its output in a way of its own")
     if writer.takes_dtype and kwargs.get("dtype") is None:
         kwargs["dtype"] = outs[0].dtype
         if not operands:
@@ -176,7 +181,10 @@ def copy_(ctx: Context, x: Dense, src: Any, non_blocking: bool = False) -> Dense
 @rule("fill_", "zero_")
 def fill_(ctx: Context, x: Dense, value: Any = 0) -> Dense:
     require_fill_value(ctx, x, value)
-    source = value if isinstance(value, Dense) else ctx.call("full.default", (), value)
+    if isinstance(value, Dense):
+        source = value
+    else:
+        source = ctx.call("full.default", x.sizes, value, dtype=x.dtype, device=x.device)
     ctx.write(x, elements_as(ctx, source, x))
     return x
 

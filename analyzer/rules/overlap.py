@@ -141,7 +141,7 @@ def _warn(
     read: Sequence[Size],
     when: Callable[[Sequence[Size]], Bool],
 ) -> None:
-    """Warn if the operand's element `read` is one of the target's, at an index that `when` takes."""
+    """Warn if the operand's element `read` is the target's at an index that `when` takes."""
     written, inside = _index("i", target.sizes)
     shared = eq(_address(ctx.layout(target), written), _address(ctx.layout(operand), read))
     shown = [

@@ -35,10 +35,15 @@ _COPYING = _names(
     masked_fill.Tensor_out mul.Scalar_out native_dropout_backward.out relu.out
     remainder.Scalar_Tensor_out rsub.Scalar_out rsub.Tensor_out sub.Scalar_out"""
 )
+# These do not agree with their functional forms on what they accept.
+_IRREGULAR = _names(
+    """pow.Scalar_out bernoulli.Tensor_out gelu_backward.grad_input rand_like.out randn_like.out
+    randint_like.out randint_like.low_dtype_out"""
+)
 # The target must have the result's dtype. Other pointwise operators cast to it.
 _KEEPS_DTYPE = _names(
     """abs absolute bitwise_not ceil clamp.default clamp_max.default clamp_min.default clip.default
-    complex conj_physical elu fix float_power floor frac frexp gelu gelu_backward hardshrink
+    complex conj_physical elu fix float_power floor frac frexp gelu hardshrink
     hardsigmoid hardswish hardtanh heaviside isneginf isposinf leaky_relu lerp.Tensor log_sigmoid
     mish nan_to_num neg negative polar round sgn sign signbit silu softplus softshrink special_round
     trunc where mm addmm bmm baddbmm amax amin aminmax index_select gather take scatter scatter_add
@@ -77,6 +82,10 @@ class Writer(NamedTuple):
     @property
     def copies(self) -> bool:
         return self.op.removeprefix("aten.") in _COPYING
+
+    @property
+    def is_irregular(self) -> bool:
+        return self.op.removeprefix("aten.") in _IRREGULAR
 
     @property
     def takes_dtype(self) -> bool:
