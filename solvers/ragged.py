@@ -4,7 +4,7 @@ A *body* is a term in which `INDEX` stands for the component; functions that tak
 `lambda i: ...`. `for_all`, `sum_of` and `max_of` bind the index, so a body cannot mention the index
 of a formula around it, though the count can: `sum_of(INDEX, n(INDEX))` is a prefix sum.
 
-At a point, a sequence's name maps to a list, a 1-D integer tensor, or one integer for every element.
+At a point, a sequence's name maps to a list, a 1-D tensor, or one integer for every element.
 """
 
 from __future__ import annotations
@@ -16,14 +16,29 @@ from math import inf
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from . import spans as sets
-from .cond import Bool, Junction, all_of, any_of, eq, ge, ite, le, lt, maximum
+from .cond import (
+    Bool,
+    Junction,
+    Literal,
+    all_of,
+    any_of,
+    eq,
+    ge,
+    ite,
+    le,
+    linear_in,
+    lt,
+    maximum,
+    minimum,
+    replace_atom,
+)
 from .expr import Atom, Expr, Size, cached, from_atom, interned, product, symbol, symbols_of, total
 from .facts import Facts
 from .functions import Function
 from .printing import text
 from .ranges import Ranges
 from .spans import Span, Spans
-from .walk import evaluate, substitute, subterms
+from .walk import evaluate, may_be_undefined, substitute, subterms
 
 if TYPE_CHECKING:
     from .prover import Answer, Prover
@@ -38,6 +53,11 @@ _T = TypeVar("_T", Size, Bool)
 @dataclass(frozen=True)
 class Ragged(Function):
     """A function of this theory. Any query that mentions one is answered by `ragged_solving`."""
+
+    @property
+    def is_total(self) -> bool:
+        """Whether evaluating it never raises."""
+        return True
 
     def reading(self, names: frozenset[str], *args: Size) -> Expr:
         """The application, with the sequences that it reads counted among its symbols."""
@@ -149,6 +169,10 @@ class Fold(Ragged):
     body: Any
     word: ClassVar[str]
 
+    @property
+    def is_total(self) -> bool:
+        return not may_be_undefined(self.body)
+
     def build(self, count: Size, body: Any) -> Size:
         """The same fold of another body, normalised."""
         raise NotImplementedError
@@ -172,9 +196,8 @@ class Fold(Ragged):
         if alone is not None and isinstance(alone.args[0], Element) and alone.args[1] is INDEX:
             part = "" if text(alone.args[2]) == args[0] else f"[:{args[0]}]"
             return f"{self.word}({alone.args[0].name}{part})"
-        index = INDEX_NAME if "i" in self.body.symbols else "i"
-        body = re.sub(rf"\b{INDEX_NAME}\b", index, text(self.body))
-        return f"{self.word}({body} for {index} in range({args[0]}))"
+        index = _index_text(self.body)
+        return f"{self.word}({body_text(self.body)} for {index} in range({args[0]}))"
 
     def body_bounds(self, args: Sequence[Span]) -> Span:
         spans = zip(integer_symbols(self.body), args[1:])
@@ -258,6 +281,15 @@ def varies(body: object) -> bool:
     return INDEX_NAME in symbols_of(body)
 
 
+def _index_text(body: object) -> str:
+    return INDEX_NAME if "i" in symbols_of(body) else "i"
+
+
+def body_text(body: Size | Bool) -> str:
+    """Python source for a body, with `i` for the index."""
+    return re.sub(rf"\b{INDEX_NAME}\b", _index_text(body), text(body))
+
+
 def at(body: _T, index: Size) -> _T:
     """A body at one component."""
     if index is INDEX or not varies(body):
@@ -305,7 +337,7 @@ def _for_all(count: Size, body: Bool) -> Bool:
     if varies(body) and isinstance(count, int) and _is_unrolled(count, body):
         return all_of(*[at(body, index) for index in range(count)])
     if varies(body):
-        body = Facts([ge(INDEX, 0), lt(INDEX, count)] if count != 1 else []).simplify(body)
+        body = Facts([ge(INDEX, 0), lt(INDEX, count)]).simplify(body)
     if isinstance(body, bool) or not varies(body):
         return any_of(le(count, 0), body)
     if isinstance(body, Junction):
@@ -342,6 +374,8 @@ def _sum_of(count: Size, body: Size) -> Size:
 def _sum_of_monomial(count: Size, body: Size) -> Size:
     if isinstance(body, int):
         return count
+    if (joined := _sum_of_runs(count, body)) is not None:
+        return joined
     # A sum over a shifted sequence is a difference of prefix sums, which lets the two cancel.
     reads = [factor.args[1] for factor in ragged_atoms(body) if varies(factor)]
     shifts = {index - INDEX for index in reads}
@@ -349,6 +383,24 @@ def _sum_of_monomial(count: Size, body: Size) -> Size:
         unshifted = at(body, INDEX - shift)
         return _sum_of(count + shift, unshifted) - _sum_of(shift, unshifted)
     return Sum(body).over(count)
+
+
+def _sum_of_runs(count: Size, body: Expr) -> Size | None:
+    """The sum of a body that changes form at one index, as two sequences laid end to end do."""
+    for factor in body.terms[0][0]:
+        choice = factor.args[0] if factor.kind == "ite" else None
+        line = linear_in(choice.poly, INDEX_NAME) if isinstance(choice, Literal) else None
+        if choice is None or line is None or line[0] not in (1, -1) or len(choice.spans) > 1:
+            continue
+        ((low, high),) = sets.preimage(choice.spans, line[0], 0)
+        if low != -inf and high != inf:
+            continue
+        seam = int(high + 1 if low == -inf else low) - line[1] * line[0]
+        sides = factor.args[1:] if low == -inf else factor.args[:0:-1]
+        head, tail = [replace_atom(body, factor, side) for side in sides]
+        before = _sum_of(minimum(count, seam), head) - _sum_of(minimum(0, seam), head)
+        return before + _sum_of(maximum(count, seam), tail) - _sum_of(maximum(0, seam), tail)
+    return None
 
 
 def max_of(count: Size, body: Size | Callable[[Expr], Size]) -> Size:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from math import inf
 from operator import and_, or_
@@ -10,10 +10,11 @@ from typing import Any
 
 from .cond import Junction, Literal
 from .expr import Atom, Expr, Term, from_atom
-from .ragged import INDEX_NAME, Described, Element, Every, Fold, Listed, Max, Sum, varies
+from .ragged import INDEX_NAME, Described, Element, Every, Fold, Listed, Sum, varies
 from .walk import evaluate
 
 Point = Mapping[str, Any]
+_FOLDS: dict[str, Callable[..., Any]] = {"all": all, "sum": sum, "max": max}
 
 
 def fold(function: Fold, count: int, point: Point) -> int:
@@ -25,9 +26,7 @@ def fold(function: Fold, count: int, point: Point) -> int:
     if tensor is None and stop - start <= 64:
         indices = range(start, stop)
         values = (evaluate(function.body, {**point, INDEX_NAME: index}) for index in indices)
-        result = (
-            all if isinstance(function, Every) else max if isinstance(function, Max) else sum
-        )(values)
+        result = _FOLDS[function.word](values)
     else:
         vector = _Vectors(point, start, stop, getattr(tensor, "device", "cpu")).of(function.body)
         result = getattr(vector, function.word)()

@@ -64,6 +64,9 @@ class Lemmas:
         self._universal: dict[Atom, None] = {}
         self._claims: list[Bool] = list(conditions)  # Where sums are compared.
         self._note_truths(conditions)
+        self._note_reads(conditions)
+
+    def _note_reads(self, conditions: Sequence[Bool]) -> None:
         for factor in ragged_atoms(*conditions):
             if isinstance(factor.args[0], Element):
                 self._indices[factor.args[1]] = None
@@ -136,12 +139,11 @@ class Lemmas:
                 self._add(implies(ge(count, 0), ge(value, count * low)))
                 for index in dict.fromkeys([*indices, *counts[:_MAX_INDICES]]):
                     before = sum_of(index, body)
+                    after = before + at(body, index)
                     rest = (count - index - 1) * low
-                    step = all_of(
-                        ge(before, index * low), ge(value, before + at(body, index) + rest)
-                    )
+                    step = all_of(ge(before, index * low), ge(value, after + rest))
                     self._add(implies(_inside(index, count), step))
-                    self._add(implies(eq(index + 1, count), eq(value, before + at(body, index))))
+                    self._add(implies(eq(index + 1, count), eq(value, after)))
 
     def compare_sums(self, in_pairs: bool) -> None:
         """A positive sum has a positive term, and a negative one a negative term."""
@@ -179,5 +181,6 @@ class Lemmas:
                 later = all_of(eq(from_atom(key), 0), ge(index, 1))
                 self._add(implies(later, at(key.args[0].body, index - 1)))
                 self._indices[index - 1] = None
+        self._note_reads(self._claims)
         for factor in list(self._universal):
             self._indices[factor.args[1] - 1] = None

@@ -1,0 +1,34 @@
+"""The metadata of strided nested tensors, and which operators have a kernel for them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import private
+
+
+def metadata(tensor: Any) -> tuple[Any, Any, Any]:
+    """Int64 tensors of the components' sizes and strides, one row each, and of their offsets."""
+    return (
+        tensor._nested_tensor_size(),
+        tensor._nested_tensor_strides(),
+        tensor._nested_tensor_storage_offsets(),
+    )
+
+
+def view_of_buffer(buffer: Any, sizes: Any, strides: Any, offsets: Any) -> Any:
+    return private("torch:_nested_view_from_buffer")(buffer, sizes, strides, offsets)
+
+
+def lacks_kernel(op: str, device: str) -> bool:
+    """Whether an ATen operator, such as `aten.exp.default`, surely refuses nested tensors."""
+    name = op.replace(".", "::", 1).removesuffix(".default")
+    if not op.startswith("aten.") or not private("torch._C:_dispatch_has_kernel")(name):
+        return False
+    keys = (
+        f"NestedTensor{device.partition(':')[0].upper()}",
+        "CompositeImplicitAutograd",
+        "CompositeImplicitAutogradNestedTensor",
+    )
+    has_kernel = private("torch._C:_dispatch_has_kernel_for_dispatch_key")
+    return not any(has_kernel(name, key) for key in keys)

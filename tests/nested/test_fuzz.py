@@ -1,0 +1,14 @@
+import subprocess
+import sys
+from pathlib import Path
+
+SWEEP = Path(__file__).parents[1] / "sweeps" / "fuzz_nested.py"
+
+
+def test_random_programs_agree_with_eager():
+    done = subprocess.run(
+        [sys.executable, SWEEP, "120"], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "'proved'" in done.stdout
+    assert "'refuted'" in done.stdout
