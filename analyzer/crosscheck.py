@@ -77,7 +77,7 @@ class Crosscheck(Sequence[Difference]):
 
 
 class _Copier:
-    """Copies tensors with their layouts and aliasing, so that a run changes nothing of the user's."""
+    """Copies tensors with their layouts and aliasing, so that a run leaves the user's alone."""
 
     def __init__(self) -> None:
         self._storages: dict[int, Any] = {}
@@ -107,6 +107,16 @@ class _Copier:
 
 def _analysed(program: Program, specs: Mapping[str, Any]) -> Analysis:
     return conclude(propagate(Binder(program, specs, allow_empty=True), Prover()))
+
+
+def _user_inputs(
+    analysis: Analysis, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    program = analysis.program
+    if program.kind == "dynamo" and len(args) == len(program.argument_names):
+        # Dynamo's graphs take sizes and weights too.
+        return {i.name: arg for i, arg in zip(program.graph.inputs, args) if i.kind == "user"}
+    return real_inputs(analysis, args, kwargs)
 
 
 def _point(analysis: Analysis, reals: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -213,7 +223,7 @@ def crosscheck(target: Any, /, *args: Any, **kwargs: Any) -> Crosscheck:
     """
     program = read_target(target, example_inputs=(args, kwargs))
     analysis = _analysed(program, {})
-    reals = real_inputs(analysis, args, kwargs)
+    reals = _user_inputs(analysis, args, kwargs)
     point = _point(analysis, reals)
     as_recorded = point is not None
     if point is None:

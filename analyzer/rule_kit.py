@@ -194,9 +194,9 @@ class Tensor(_Wrapper):
     def is_contiguous(self, memory_format: Any = "contiguous_format") -> Any:
         return wrapped(self._ctx, is_contiguous(self._ctx, self._value, _short(memory_format)))
 
-    def new_empty(self, shape: Sequence[Any], dtype: Any = None) -> Tensor:
+    def new_empty(self, *shape: Any, dtype: Any = None) -> Tensor:
         """A fresh contiguous tensor on the same device, by default of the same dtype."""
-        sizes = unwrapped(shape)
+        sizes = unwrapped(shape[0] if len(shape) == 1 and isinstance(shape[0], Sequence) else shape)
         for size in sizes:
             self._ctx.require(ge(size, 0), "a result cannot have the size {}", size)
         return Tensor(self._ctx, self._value.new(sizes, dtype and DTYPES[_short(dtype)]))

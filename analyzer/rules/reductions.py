@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from ...solvers import Size, all_of, any_of, eq, ne
+from ...solvers import Size, all_of, any_of, eq, ge
 from ..context import Context, UnsupportedError
 from ..dtypes import BOOL, FLOAT32, INT64, UINT8, UINT64, DType, Kind, promote, real_of
 from ..elementwise import broadcast, require_broadcasts_to
@@ -67,7 +67,7 @@ def require_elements(ctx: Context, x: Dense, dim: Dims) -> None:
     """A reduction without an identity, such as `max`, needs something to reduce."""
     for position in reduced_dims(ctx, x, dim):
         size = x.sizes[position]
-        ctx.require(ne(size, 0), "it cannot reduce over dim {} when that is empty", position)
+        ctx.require(ge(size, 1), "it cannot reduce over dim {} when that is empty", position)
 
 
 def accumulator(x: Dense, dtype: DType | None) -> DType:

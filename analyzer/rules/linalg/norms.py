@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ....solvers import ne
+from ....solvers import ge
 from ...context import Context
 from ...dtypes import DType, real_of
 from ...registry import rule
@@ -47,7 +47,7 @@ def matrix_norm(
         result = new_dense(result.sizes, result.dtype, x.device, open_when=bool(keepdim))
     least_over = {-1: (columns,), -math.inf: (rows,), -2: (rows, columns)}
     for position in least_over.get(ord, ()):
-        ctx.require(ne(x.sizes[position], 0), "it takes a minimum over dim {}", position)
+        ctx.require(ge(x.sizes[position], 1), "it takes a minimum over dim {}", position)
     return result
 
 
