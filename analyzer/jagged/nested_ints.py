@@ -1,0 +1,84 @@
+"""Calls that are given a ragged size, such as `x.size(1) == 3` or `torch.zeros(x.shape)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ...solvers import Bool, Size, eq, ge, le, not_
+from ...solvers.ragged import sum_of
+from ..context import Context
+from ..values import Dense
+from .checks import factor_of, nested_ints_in, refusal, sizes_equal
+from .structure import Source
+from .vectors import read
+
+_NO_NUMBER = refusal(
+    "the ragged size of a jagged tensor is used as a number",
+    "use x.offsets().diff() for the lengths, or x.values().size(0) for their sum",
+)
+_INDIFFERENT = ("operator.getitem", "aten.sym_constrain_range", "aten._assert", "higher_order.")
+
+
+def _mentions(items: Any) -> bool:
+    return any(_mentions(x) if type(x) is tuple else nested_ints_in(x) for x in items)
+
+
+def _at_least(ctx: Context, left: Size, right: Size) -> Bool:
+    """PyTorch's `>=`: a nested int is at least 2, and nothing more can be asked of it."""
+    ours, theirs = nested_ints_in(left), nested_ints_in(right)
+    if ours and theirs:
+        ctx.require(sizes_equal(ctx, ours[0], theirs[0]), "it orders two ragged sizes")
+        return ge(factor_of(left), factor_of(right))
+    decided = le(right, 2) if ours else le(left, 1)
+    ctx.require(decided, "a ragged size can only be compared with 2 or less", advice=_NO_NUMBER)
+    return bool(ours)
+
+
+def _scalar(ctx: Context, name: str, args: Sequence[Any]) -> Any:
+    if name in ("eq", "ne"):
+        equal = sizes_equal(ctx, *args)
+        return equal if name == "eq" else not_(equal)
+    if name in ("ge", "le", "lt", "gt"):
+        at_least = _at_least(ctx, *(args if name in ("ge", "lt") else args[::-1]))
+        return at_least if name in ("ge", "le") else not_(at_least)
+    if name == "mul" and not all(map(nested_ints_in, args)):
+        return args[0] * args[1]
+    ctx.fail("a nested int has no value to compute with", advice=_NO_NUMBER)
+
+
+def _counted_repeats(
+    ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Callable[[], Any] | None:
+    """`repeat_interleave` by known lengths, whose result then has a known size."""
+    repeats = args[0] if op == "aten.repeat_interleave.Tensor" else args[1:2] and args[1]
+    if type(repeats) is not Dense or repeats.ndim != 1 or kwargs.get("output_size") is not None:
+        return None
+    count, body, source = read(ctx, repeats)
+    if source is not Source.SIZES or not ctx.known(ge(body, 0)):
+        return None
+
+    def run() -> Any:
+        ctx.memoisable = False
+        # A single count stands for every element.
+        dim = kwargs.get("dim", args[2] if len(args) > 2 else None)
+        x = args[0]
+        spread = x.numel if dim is None else x.sizes[ctx.dim(dim, x.ndim)]
+        total = sum_of(count, body)
+        if spread != count:
+            total *= ctx.ite(eq(count, 1), spread, 1)
+        return ctx.apply_rule(op, args, {**kwargs, "output_size": total})
+
+    return run
+
+
+def nested_int_call(
+    ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Callable[[], Any] | None:
+    """The rule for a call without jagged tensors, if their sizes or lengths change its meaning."""
+    if op.startswith("aten.repeat_interleave."):
+        return _counted_repeats(ctx, op, args, kwargs)
+    if op.startswith(_INDIFFERENT) or not _mentions((*args, *kwargs.values())):
+        return None
+    space, _, name = op.partition(".")
+    return lambda: _scalar(ctx, name if space == "operator" else "", args)

@@ -1,0 +1,53 @@
+"""What the installed PyTorch knows of jagged tensors and does not publish."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, Literal
+
+from . import private
+
+Route = Literal["pointwise", "missing", "other"]
+
+
+@cache
+def route_of(op: str) -> Route:
+    """How a jagged tensor meets an ATen operator: by the pointwise fallback, or with no kernel."""
+    torch = private("torch")
+    _, name, overload = [*op.split("."), "default"][:3]
+    found = getattr(getattr(torch.ops.aten, name, None), overload, None)
+    if found is None or not private("torch._C:_dispatch_has_kernel")(found.name()):
+        return "other"
+    if torch.Tag.pointwise in found.tags:
+        return "pointwise"
+    has_kernel = private("torch._C:_dispatch_has_kernel_for_dispatch_key")
+    keys = ("CompositeImplicitAutograd", "CompositeImplicitAutogradNestedTensor")
+    if any(has_kernel(found.name(), key) for key in keys):
+        return "other"
+    return "other" if found in private("torch.nested._internal.ops:JAGGED_OPS_TABLE") else "missing"
+
+
+def ragged_dim(tensor: Any) -> int:
+    return int(tensor._ragged_idx)
+
+
+def inner_values(tensor: Any) -> Any:
+    """The values, without the dispatch that `values()` makes."""
+    return tensor._values
+
+
+def cached_seqlens(tensor: Any) -> tuple[Any, Any]:
+    """The least and greatest length as cached, each None if it is absent."""
+    return tensor._maybe_min_seqlen, tensor._maybe_max_seqlen
+
+
+def nested_int_id(size: Any) -> int:
+    """The identity of a nested int, real or traced."""
+    node = size.node
+    hint = getattr(node, "_hint", None)
+    return int((node if hint is None else hint.node).nested_int())
+
+
+def assert_on_device(condition: Any, message: str) -> None:
+    """Check a one-element tensor without waiting for its device."""
+    private("torch:_assert_async")(condition, message)
