@@ -204,10 +204,14 @@ def _result_strides(
     unsure = [operand.open_when for operand in operands]
     order = _sorted_dims(ctx, sizes, operands, unsure)
     symbolic = [size for size in sizes if not isinstance(size, int)]
-    if symbolic and not _order_survives_ones(ctx, sizes, operands, order):
+    opened = any_of(*[all_of(ctx.strides(x)[1], has_size_one(x.sizes)) for x in tensors])
+    if (symbolic or opened is not False) and not _order_survives_ones(ctx, sizes, operands, order):
         pinned = tuple([1 if ctx.branch(eq(size, 1)) else size for size in sizes])
         operands = [_aligned(ctx, _simplified(ctx, tensor), pinned) for tensor in tensors]
         order = _sorted_dims(ctx, pinned, operands, unsure)
+        # Size-1 dims take part in the sort, so an open stride can reorder the long dims.
+        if not _order_survives_ones(ctx, pinned, operands, order) and ctx.branch(opened):
+            return _open_strides(ctx, sizes), False
     return ordered_strides(sizes, order), any_of(*unsure, has_size_one(symbolic))
 
 
@@ -236,10 +240,13 @@ def _within_budget(
     return result
 
 
+def _open_strides(ctx: Context, sizes: Sequence[Size]) -> Sizes:
+    return tuple([ctx.fresh("a stride that is left open", 1, role="opaque") for _ in sizes])
+
+
 def with_open_strides(ctx: Context, sizes: Sequence[Size], dtype: DType, device: str) -> Dense:
     """A fresh tensor whose strides are not known. Only a guard that reads them is inexact."""
-    strides = tuple([ctx.fresh("a stride that is left open", 1, role="opaque") for _ in sizes])
-    return new_dense(sizes, dtype, device, strides)
+    return new_dense(sizes, dtype, device, _open_strides(ctx, sizes))
 
 
 def new_elementwise(

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...solvers import Size, all_of, ge, ne
 from ..context import Context, UnsupportedError
-from ..dtypes import DType
+from ..dtypes import COMPLEX32, DType
 from ..effects import Advice
 from ..elementwise import new_like, require_broadcasts_to
 from ..layout import CONTIGUOUS, FORMAT_OF_RANK, PRESERVE, is_contiguous, suggest_memory_format
@@ -149,6 +149,11 @@ def to_other(
     memory_format: str | None = None,
 ) -> Dense:
     return to(ctx, x, other.dtype, device=other.device, copy=copy, memory_format=memory_format)
+
+
+@rule("chalf")
+def chalf(ctx: Context, x: Dense, memory_format: str | None = None) -> Dense:
+    return to(ctx, x, COMPLEX32, memory_format=memory_format)
 
 
 def require_copyable(ctx: Context, x: Dense, src: Any) -> None:

@@ -319,3 +319,19 @@ def native_dropout(ctx: Context, x: Dense, p: Any, train: bool | None) -> tuple[
         ctx.fail("the input is {}, and must be a float", x.dtype.name)
     mask = as_data(new_like(ctx, x, BOOL))
     return as_data(ANY(ctx, x, mask)), mask
+
+
+@rule("rrelu")
+def rrelu(
+    ctx: Context,
+    x: Dense,
+    lower: Any = 1 / 8,
+    upper: Any = 1 / 3,
+    training: bool = False,
+    generator: Any = None,
+) -> Dense:
+    ctx.require(compare("<=", lower, upper), "the slopes from {} to {} are reversed", lower, upper)
+    if training and x.dtype.is_float and x.dtype.itemsize < 4:
+        raise UnsupportedError(f"it samples {x.dtype} slopes")
+    require_kernel(ctx, x.dtype, _FLOATS, x.device)
+    return as_data(x.new(x.sizes))

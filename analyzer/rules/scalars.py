@@ -22,8 +22,9 @@ from ...solvers.arithmetic import (
 )
 from ..context import Context, UnsupportedError
 from ..dtypes import DType, can_cast
+from ..elementwise import new_like
 from ..layout import CONTIGUOUS, is_contiguous, is_gapless, suggest_memory_format
-from ..registry import rule
+from ..registry import Rule, rule
 from ..values import Dense, LongList, Value
 from .operands import promoted, result_type, same_device
 
@@ -281,12 +282,6 @@ def constrain_size(
     constrain_range(ctx, size, min or 0, max)
 
 
-@rule("_functional_assert_scalar")
-def functional_assert(ctx: Context, condition: Any, assert_msg: str, dep_token: Dense) -> Dense:
-    assert_scalar(ctx, condition, assert_msg)
-    return dep_token.new(dep_token.sizes)
-
-
 @rule("_assert_tensor_metadata")
 def assert_metadata(
     ctx: Context,
@@ -309,3 +304,20 @@ def assert_metadata(
         ctx.fail("the tensor is on {}, and the graph asserts {}", a.device, str(device))
     if layout not in (None, "strided"):
         ctx.fail("the tensor is strided, and the graph asserts {}", str(layout))
+
+
+@rule("_make_dep_token")
+def make_token(ctx: Context, **options: Any) -> Any:
+    return ctx.call("empty.memory_format", (), **options)
+
+
+def _with_token(assertion: Rule, ctx: Context, *args: Any) -> Dense:
+    """The functional form of an assertion takes a token last, and returns a copy of it."""
+    *arguments, token = args
+    assertion(ctx, *arguments)
+    return new_like(ctx, token)
+
+
+rule("_functional_assert_scalar")(partial(_with_token, assert_scalar))
+rule("_functional_sym_constrain_range")(partial(_with_token, constrain_range))
+rule("_functional_sym_constrain_range_for_size")(partial(_with_token, constrain_size))

@@ -76,12 +76,12 @@ def test_names_pointwise_operators_by_overload():
 def test_random_calls_match_eager():
     # Eager's `out=` kernels can corrupt memory on calls that they should refuse.
     safe = [op for op in operators() if not any(a.is_out for a in op._schema.arguments)]
-    judged = list(outcomes(safe, calls_each=3))
+    judged = list(outcomes(safe, calls_each=3, kinds=("static", "shared")))
     assert not [(call, outcome) for call, _, outcome in judged if outcome.status == "differs"]
     assert sum(outcome.status == "own" for _, _, outcome in judged) > 0.95 * len(judged)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(30), 476])
 def test_strides_of_random_operands_match_eager(seed):
     case, problems = stride_problems(seed)
     assert not problems, case

@@ -130,12 +130,12 @@ def random_call(rng, op):
         return run_call(op, args, kwargs)[0]
 
 
-def outcomes(ops, calls_each, seed=0):
+def outcomes(ops, calls_each, seed=0, kinds=SIZES):
     """Each call with how our rules fare on it, at static or symbolic sizes."""
     for op in ops:
         rng = random.Random(f"{seed} {op}")
         for _ in range(calls_each):
-            call, sizes = random_call(rng, op), rng.choice(SIZES)
+            call, sizes = random_call(rng, op), rng.choice(kinds)
             # Eager lets some negative sizes through, but nothing can use such a tensor.
             if all(n >= 0 for x in leaves(call.result) for n in getattr(x, "sizes", ())):
                 yield call, sizes, judge(call, sizes)
