@@ -54,6 +54,8 @@ _PYTHON: dict[str, Callable[..., Any]] = {
     **{name: partial(ops.float_function, name) for name in ("float", "float32", *FLOAT_FUNCTIONS)},
 }
 _FUNCTIONS = _PYTHON | MEANINGS
+# A number that runs into a word, as in `2n`. Python would print a warning for `2if`.
+_GLUED = re.compile(r"\b(?!0x)\d+\.?(?!e[-+]?\d)[^\W\d_]", re.IGNORECASE)
 _QUALIFIER = re.compile(r"^(?:math\.|torch\._?sym_)")
 # Printed guards call these, so a symbol of the same name would break them.
 RESERVED_NAMES = frozenset({"min", "max", "int", "round", "abs"})
@@ -190,6 +192,10 @@ def parse(source: str, resolve: Resolver | None = None) -> Scalar:
     """
     if len(source) > MAX_LENGTH:
         raise LimitError(f"an expression is longer than {MAX_LENGTH:,} characters")
+    if "'" not in source and _GLUED.search(source):
+        raise SpecError(
+            f"cannot read {_quoted(source)}: a name follows a number; multiply with `*`"
+        )
     try:
         value = _Reader(resolve).read(ast.parse(source.strip(), mode="eval").body)
     except (RecursionError, MemoryError):

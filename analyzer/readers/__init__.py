@@ -61,12 +61,13 @@ def _read_live(
 ) -> Program:
     import torch
 
-    from .live import read_exported, read_graph_module
+    from .live import read_exported, read_graph_module, takes_containers
 
     if isinstance(target, torch.export.ExportedProgram):
         return read_exported(target, name or "ExportedProgram")
-    if isinstance(target, torch.fx.GraphModule) and dynamic_shapes is None:
-        return read_graph_module(target, example_inputs, name)
+    is_graph = isinstance(target, torch.fx.GraphModule) and dynamic_shapes is None
+    if is_graph and not takes_containers(target, example_inputs):
+        return read_graph_module(target, example_inputs, name, specs)
     if not callable(target) or isinstance(target, type):
         what = f"the class {target.__name__}" if callable(target) else f"a {type(target).__name__}"
         raise TargetError(

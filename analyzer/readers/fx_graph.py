@@ -57,6 +57,7 @@ class FxReader:
             raise LimitError(f"subgraphs are nested more than {limits.MAX_NESTING} deep")
         self.module, self.exported, self.depth = module, exported, depth
         self.placeholders: list[Any] = []
+        self.omitted: set[str] = set()  # Arguments that keep their default of None.
         self.fixed_floats: dict[str, float] = {}  # By the name of the input.
         self._attributes: dict[str, Input] = {}
         self._values: dict[str, Any] = {}  # A `Ref`, or the subgraph or constant of a `get_attr`.
@@ -159,7 +160,7 @@ class FxReader:
     def _placeholder(self, node: Any) -> Input:
         name, value = node.name, example_value(node)
         self.placeholders.append(node)
-        self._values[name] = Ref(name)
+        self._values[name] = None if name in self.omitted else Ref(name)
         return Input(name, "user", recorded_value(value), name, (), None, value)
 
     def _fetch(self, path: str) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -187,8 +187,32 @@ def _module_guards(code: Sequence[str], users: Sequence[Input], env: Any) -> lis
     return shape_env.with_frames(guards, env)
 
 
-def read_graph_module(module: Any, example_inputs: Any = None, name: str = "") -> Program:
+def takes_containers(module: Any, example_inputs: Any) -> bool:
+    """Whether a symbolically traced graph has a whole list or dict as one input."""
+    if example_inputs is None or graphs.call_layout(module.graph) is not None:
+        return False
+    args, kwargs = split_example(example_inputs)
+    starred = any(node.target.startswith("*") for node in module.graph.find_nodes(op="placeholder"))
+    return starred or any(isinstance(a, list | tuple | dict) for a in (*args, *kwargs.values()))
+
+
+def _float_notes(users: Sequence[Input], values: Mapping[str, float]) -> list[str]:
+    floats = [f"{item.label}={values[item.name]}" for item in users if item.name in values]
+    listed = ", ".join(floats[:4]) + ", ..." * (len(floats) > 4)
+    return [f"float arguments are taken at the example's values: {listed}"] if floats else []
+
+
+def read_graph_module(
+    module: Any, example_inputs: Any = None, name: str = "", specified: Collection[str] = ()
+) -> Program:
     reader = FxReader(module)
+    if example_inputs is None:
+        reader.omitted = {
+            node.name
+            for node in module.graph.find_nodes(op="placeholder")
+            if node.args == (None,) and not node.meta.keys() & {"val", "example_value"}
+            if node.name not in specified and node.target not in specified
+        }
     graph = reader.read("model")
     placeholders = reader.placeholders
     program = Program(name or type(module).__name__, graph, source=module)
@@ -207,12 +231,13 @@ def read_graph_module(module: Any, example_inputs: Any = None, name: str = "") -
             if item.live is None and node.args:
                 item.recorded = recorded_value(node.args[0])  # The parameter's default.
     _require_records(graph.inputs)
-    floats = [
-        f"{i.label}={reader.fixed_floats[i.name]}" for i in users if i.name in reader.fixed_floats
-    ]
-    if floats:
-        listed = ", ".join(floats[:4]) + ", ..." * (len(floats) > 4)
-        program.notes = [f"float arguments are taken at the example's values: {listed}"]
+    program.notes = _float_notes(users, reader.fixed_floats)
+    _add_declaration(program, users)
+    return program
+
+
+def _add_declaration(program: Program, users: Sequence[Input]) -> None:
+    module, graph = program.source, program.graph
     env = shape_env.find_shape_env(graph.inputs)
     program.hints = shape_env.read_hints(env)
     if hasattr(module, "range_constraints"):
@@ -225,4 +250,3 @@ def read_graph_module(module: Any, example_inputs: Any = None, name: str = "") -
         bounds = {key: value for key, value in env.var_to_range.items() if key.name in known}
         program.ranges = shape_env.read_ranges(bounds)
         program.read_guards = partial(shape_env.read_env_guards, env, graph.inputs)
-    return program

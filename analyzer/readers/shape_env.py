@@ -63,12 +63,13 @@ def _frame(guard: Any) -> Frame | None:
 
 
 def _condition(env: Any, expression: Any) -> Bool | None:
+    expression = expression.xreplace(_replacements(env, expression))
+    # Float arguments are read as constants, at which their guards held.
+    known = env.backed_var_to_val
+    floats = {s: known[s] for s in expression.free_symbols if not s.is_integer and s in known}
+    if floats and len(floats) == len(expression.free_symbols):
+        return True
     try:
-        expression = expression.xreplace(_replacements(env, expression))
-        # Float arguments are read as constants.
-        floats = {
-            s: env.backed_var_to_val.get(s, s) for s in expression.free_symbols if not s.is_integer
-        }
         condition = from_sympy(expression.xreplace(floats))
     except Error:
         return None

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ...solvers import product
+from ...solvers import eq, product
 from .. import dtypes
 from ..context import Context, UnsupportedError
 from ..dtypes import DType
@@ -162,6 +162,16 @@ def _length(ctx: Context, tensor: Any) -> Any:
     return _size(ctx, tensor, 0)
 
 
+def _backward(ctx: Context, tensor: Any, gradient: Any = None, **options: Any) -> None:
+    if gradient is None:
+        one = eq(_numel(ctx, tensor), 1)
+        ctx.require(one, "without a gradient, `backward` starts from a tensor of one element")
+    elif type(tensor) is Dense and type(gradient) is Dense:
+        ctx.require_sizes(gradient.sizes, tensor.sizes, "the gradient")
+    if not ctx.state.get("backward"):
+        ctx.doubt("the code runs a backward pass, which only --backward checks")
+
+
 def _caster(dtype: DType) -> Callable[..., Any]:
     return lambda ctx, tensor, **kwargs: _to(ctx, tensor, dtype, **kwargs)
 
@@ -193,6 +203,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "new": _new,
     "new_tensor": _new_tensor,
     "requires_grad_": lambda ctx, tensor, requires_grad=True: tensor,
+    "backward": _backward,
     "retain_grad": lambda ctx, tensor: None,
     "__deepcopy__": lambda ctx, tensor, memo=None: ctx.call("clone.default", tensor),
     "__len__": _length,
@@ -220,6 +231,8 @@ def _tensor_attribute(ctx: Context, tensor: Any, name: str) -> Any:
             return is_nested(tensor)
         case "layout":
             return TensorLayout(tensor.layout if is_nested(tensor) else "strided")
+        case "grad":
+            return ctx.call("rand_like.default", tensor)  # Any data of the tensor's form.
         case "itemsize":
             return tensor.dtype.itemsize
         case "nbytes":

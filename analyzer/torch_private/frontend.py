@@ -114,6 +114,11 @@ def vmap_markers() -> list[Any]:
     return [private(f"torch._functorch.predispatch:{name}") for name in names]
 
 
+def is_control_flow_error(error: Exception) -> bool:
+    """Whether `torch.cond` or its kin complain that Dynamo is not capturing them."""
+    return type(error).__name__ == "UncapturedHigherOrderOpError"
+
+
 def dynamo_is_loaded(modules: Iterable[str]) -> bool:
     return "torch._dynamo" in modules
 

@@ -81,6 +81,7 @@ def test_a_long_sum_needs_no_recursion():
     [
         ("", "cannot read"),
         ("n = 3", "compare with `==`"),
+        ("2n + 1", "multiply with"),
         ("n // 0", "by zero"),
         ("__import__('os').getpid()", "not a known function"),
         ("x.shape", "not arithmetic"),

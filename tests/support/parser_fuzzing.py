@@ -5,6 +5,7 @@ import json
 import random
 import re
 
+from shapeproof import analyze
 from shapeproof.analyzer.readers import read_target
 from shapeproof.analyzer.specs import parse_spec
 from shapeproof.errors import Error
@@ -119,9 +120,9 @@ def read_fully(path):
     return program
 
 
-def fuzz_archive(seed, path, read=read_fully):
+def fuzz_archive(seed, path):
     _write_damaged(random.Random(seed), path)
     with contextlib.suppress(Error):
-        read(path)
+        analyze(read_fully(path)).to_dict()
         return True
     return False

@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 from torch import nn
+from torch.nested import nested_tensor_from_jagged
 
 from shapeproof import analyze
 from shapeproof.errors import SpecError, TargetError
@@ -183,3 +184,51 @@ def test_names_what_is_missing():
         analyze(Stateful(), {"y": "[b, 3]"})
     with pytest.raises(TargetError, match=r"cannot capture.*NameError.*test_capture.py:\d+"):
         analyze(lambda x: x + undefined, {"x": "[n]"})  # noqa: F821
+
+
+def joins_on_shared_offsets(x, y):
+    assert x.is_nested and x.layout == torch.jagged
+    heads = x.view(*x.shape[:-1], 2, -1)
+    return heads.flatten(-2) + nested_tensor_from_jagged(y.values(), x.offsets())
+
+
+def test_nested_inputs_and_constructors():
+    specs = {"x": "jagged[b, *j, 8]", "y": "jagged[b, *k, 8]"}
+    analysis = analyze(joins_on_shared_offsets, specs, assume=["j == k"])
+    assert analysis.verdict == "proved"
+    assert nested_tensor_from_jagged in [node.target for node in analysis.program.graph.nodes]
+    assert torch.nested.nested_tensor_from_jagged is nested_tensor_from_jagged
+
+
+@pytest.mark.parametrize(("layout", "verdict"), [(torch.jagged, "refuted"), (None, "proved")])
+def test_a_function_that_builds_its_own_nested_tensors(layout, verdict):
+    def twice():
+        parts = [torch.ones(2, 4), torch.ones(3, 4)]
+        first, second = (torch.nested.nested_tensor(parts, layout=layout) for _ in range(2))
+        return first + second
+
+    assert analyze(twice).verdict == verdict
+
+
+def test_nested_inputs_cannot_fall_back_on_export():
+    with pytest.raises(TargetError, match="cannot export nested inputs"):
+        analyze(lambda x: [x for _ in range(x.size(0))], {"x": "jagged[b, *j]"})
+
+
+def test_a_backward_call_is_not_passed_over():
+    def step(x):
+        x.requires_grad_().sum().backward()
+        return x.grad.t()
+
+    assert analyze(step, {"x": "[n, 2]"}).to_dict()["outputs"][0]["sizes"] == ["2", "n"]
+
+
+def test_tensors_cached_by_an_earlier_trace_are_not_reused():
+    cache = {}
+
+    def cached(x):
+        return x + cache.setdefault("mask", torch.ones(x.size(0)))
+
+    assert analyze(cached, {"x": "[n]"}).verdict == "proved"
+    with pytest.raises(TargetError, match="cached while it was traced"):
+        analyze(cached, {"x": "[m]"})

@@ -100,3 +100,24 @@ def test_dynamo_graph():
     assert analysis.exact
     assert analysis.verdict == "refuted"
     assert "x_1 <= 16" in [guard["condition"] for guard in analysis.to_dict()["guards"]]
+
+
+def test_dynamo_float_arguments_are_taken_as_traced():
+    def shrink(x, factor):
+        return nn.functional.dropout(x[: int(x.size(0) * 0.5)], factor) * factor
+
+    analysis = dynamo_analyses(shrink, torch.ones(6, 2), 0.25)[0]
+    assert (analysis.verdict, analysis.exact) == ("proved", True)
+    assert "factor=0.25" in analysis.program.notes[0]
+
+
+def test_traced_graph_with_optional_and_nested_arguments():
+    def attend(x, mask=None, scale=0.5):
+        return nn.functional.scaled_dot_product_attention(x, x, x, mask, scale=scale)
+
+    traced = torch.fx.symbolic_trace(attend)
+    assert analyze(traced, {"x": "[1, s, 4]"}).verdict == "proved"
+    assert analyze(traced, {"x": "[1, s, 4]", "mask": "[2, 2]"}).verdict == "refuted"
+    traced = torch.fx.symbolic_trace(lambda batch: batch["x"].view(2, -1))
+    analysis = analyze(traced, {"batch_x": "[2*n]"}, example_inputs=({"x": torch.ones(4)},))
+    assert analysis.verdict == "proved"

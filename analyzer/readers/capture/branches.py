@@ -81,6 +81,7 @@ class _Explorer:
     def __init__(self, call: Call) -> None:
         self.call, self.owned = call, Owned()
         self._namespaces: list[dict[str, Any]] = [frontend.vmap_namespace()]
+        self._namespaces += [vars(torch.overrides)] if call.has_nested else []
         self._paths_left = MAX_PATHS
         module = getattr(call.target, "__self__", call.target)
         if isinstance(module, torch.nn.Module):
@@ -170,7 +171,10 @@ def _refusal(tracer: Tracer, error: Exception) -> Step:
     frames = list(traceback.walk_tb(error.__traceback__))[1:]
     if foreign or tracer.saw_unknown or isinstance(error, UnsupportedError | ImportError):
         namespaces = missed_redirects([frame for frame, _ in reversed(frames)])
-        obstacle = CannotTrace(f"tracing stops with {describe_failure(error)}", namespaces)
+        reason = f"tracing stops with {describe_failure(error)}"
+        if frontend.is_control_flow_error(error):
+            reason = "it uses a control-flow operator"
+        obstacle = CannotTrace(reason, namespaces)
         obstacle.facts = list(tracer.ctx.facts.conditions)
         raise obstacle from None
     message = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")[:300]

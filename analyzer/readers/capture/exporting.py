@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import inspect
 import io
-import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -49,20 +48,9 @@ def _as_module(target: Any) -> Any:
     return module
 
 
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """A failing export logs tracebacks and prints its partial graph."""
-    level = logging.root.manager.disable
-    logging.disable(logging.ERROR)
-    try:
-        with contextlib.redirect_stderr(io.StringIO()):
-            yield
-    finally:
-        logging.disable(level)
-
-
 def _export(target: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Any:
-    with preserved(target), _quiet(), torch.random.fork_rng([]):
+    # A failing export prints its partial graph.
+    with preserved(target), contextlib.redirect_stderr(io.StringIO()), torch.random.fork_rng([]):
         return torch.export.export(_as_module(target), args, kwargs, dynamic_shapes=dynamic_shapes)
 
 

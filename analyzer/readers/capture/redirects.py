@@ -6,6 +6,7 @@ not announce themselves. Only the globals of code that was seen to need it are t
 
 from __future__ import annotations
 
+import logging
 import math
 import threading
 import types
@@ -18,7 +19,7 @@ import torch
 
 from ...torch_level.markers import NESTED_CONSTRUCTORS
 from ...torch_private import frontend
-from .traced import is_traced, tracing
+from .traced import TracedTensor, is_traced, tracing
 
 _ABSENT = object()
 _MATH = ("sqrt", "pow", "log", "log2", "exp")
@@ -72,7 +73,19 @@ def _as_assertion(check: Any) -> Callable[..., Any]:
     return call
 
 
+def _hiding_nested(has_torch_function: Any) -> Callable[[Any], bool]:
+    """Attention takes nested tensors only on its fast path, which tracers are kept off."""
+
+    def call(arguments: Any) -> bool:
+        nested = any(type(item) is TracedTensor and item.is_nested for item in arguments)
+        return not nested and has_torch_function(arguments)
+
+    return call
+
+
 def _replacements(namespace: dict[str, Any]) -> dict[str, Any]:
+    if namespace is vars(torch.overrides):
+        return {"has_torch_function": _hiding_nested(torch.overrides.has_torch_function)}
     by_identity = {id(f): _recorded(f, lambda *args: True) for f in _FUNCTIONS}
     by_identity |= {id(check): _as_assertion(check) for check in _CHECKS}
     added = {}
@@ -121,10 +134,21 @@ def _unchanged(container: Any, copy: Any) -> bool:
 
 
 @contextmanager
+def _without_logs() -> Iterator[None]:
+    """What code logs about made-up inputs, or PyTorch about a failed attempt, only misleads."""
+    level = logging.root.manager.disable
+    logging.disable(max(level, logging.ERROR))
+    try:
+        yield
+    finally:
+        logging.disable(level)
+
+
+@contextmanager
 def preserved(target: Any) -> Iterator[None]:
     """Undo what running a module does to its attributes, and to the grad mode."""
     owner = getattr(target, "__self__", target)
-    with _capturing, torch.set_grad_enabled(torch.is_grad_enabled()):
+    with _capturing, _without_logs(), torch.set_grad_enabled(torch.is_grad_enabled()):
         modules = list(owner.modules()) if isinstance(owner, torch.nn.Module) else []
         states = [vars(module) for module in modules]
         inner = [v for state in states for v in state.values() if isinstance(v, dict | list)]

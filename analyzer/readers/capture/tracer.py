@@ -112,12 +112,12 @@ def _autocast_state() -> list[tuple[str, Any, bool]]:
 
 class Tracer(torch.overrides.TorchFunctionMode):
     def __init__(
-        self, ctx: Context, owned: Owned, answers: Sequence[bool], taken: set[str]
+        self, ctx: Context, owned: Owned, answers: Sequence[bool], inputs: set[str]
     ) -> None:
         super().__init__()
         self.ctx, self._engine, self._owned = ctx, Engine(ctx), owned
         self._answers = answers  # To the first open questions; later ones get True.
-        self._taken, self._counts = set(taken), Counter[str]()
+        self._inputs, self._taken, self._counts = inputs, set(inputs), Counter[str]()
         self._weights: dict[str, Value] = {}
         self._reshaped: dict[Value, Any] = {}  # What `t_` and its kin turned a tensor into.
         self._any_gradient = bool(ctx.state["requires_grad"])
@@ -172,6 +172,10 @@ class Tracer(torch.overrides.TorchFunctionMode):
                 return self.call("requires_grad_", (tensor, *assigned), {})
             if not is_traced(tensor) or not self._any_gradient:
                 return tensor.requires_grad
+            if tensor.traced_ref.name in self._inputs:
+                return tensor.traced_ref.name in self.ctx.state["requires_grad"]
+        if name == "grad" and not assigned and any(s.target == "backward" for s in self.steps):
+            return self.call(getattr, (tensor, name), {})
         if assigned or name in ("requires_grad", "grad", "grad_fn", "is_leaf"):
             self.give_up(f"it {'sets' if assigned else 'reads'} a tensor's `{name}`")
         return self.call(getattr, (tensor, name), {})
@@ -204,11 +208,12 @@ class Tracer(torch.overrides.TorchFunctionMode):
         return {"stack_trace": "".join(lines), "nn_module_stack": modules}
 
     def give_up(self, reason: str, may_redirect: bool = False) -> NoReturn:
-        frame = next(self._frames(), None)
-        place = frame and f" (at {os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno})"
-        raise CannotTrace(
-            reason + (place or ""), [frame.f_globals] if frame and may_redirect else []
-        )
+        frames = list(self._frames())
+        namespaces = missed_redirects(frames)
+        if frames:
+            reason += f" (at {os.path.basename(frames[0].f_code.co_filename)}:{frames[0].f_lineno})"
+            namespaces += [frames[0].f_globals] if may_redirect else []
+        raise CannotTrace(reason, namespaces)
 
     # Recording
 
@@ -286,8 +291,8 @@ class Tracer(torch.overrides.TorchFunctionMode):
         if len(self.steps) > MAX_STEPS:
             self.give_up(f"it makes more than {MAX_STEPS:,} calls")
         frames = list(self._frames())
-        if namespaces := missed_redirects(frames):
-            raise CannotTrace("it calls a PyTorch function through an alias", namespaces)
+        if missed_redirects(frames):
+            self.give_up("it calls a PyTorch function through an alias")
         name = self._fresh_name(target)
         meta = self.location([(frame, frame.f_lineno) for frame in reversed(frames)])
         self.steps.append(Step(name, target, self.with_refs(args), self.with_refs(kwargs), meta))
