@@ -178,6 +178,7 @@ def conclude(walk: Propagation, trust_fallback: bool = False) -> Analysis:
         )
     derived = derive_guards(walk.effects, walk.symbols, binder.domain, prover)
     violations, undecided = judge(derived.guards, binder.domain, declaration, prover)
+    violations = [v._replace(point=binder.completed(v.point)) for v in violations]
     diagnosis = Diagnosis(binder, declaration, derived, prover)
     doubts = diagnosis.live_doubts(
         [e for e in walk.effects if isinstance(e, Doubt)] + derived.doubts

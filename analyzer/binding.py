@@ -41,6 +41,7 @@ from .values import (
     Sizes,
     Storage,
     Unknown,
+    Value,
     extent,
     is_empty,
     make_form,
@@ -182,11 +183,21 @@ class Binder:
             return None
 
         self.assumptions.append(source)
-        jagged = any(spec.kind == "jagged" for spec in self.specs.values()) or self.state
-        if jagged and (special := self._jagged_assumption(source)) is not None:
-            self.assume(special)
-        else:
-            self.assume(parse_condition(source, resolve))
+        special = None
+        if "nested" in self.state:
+            special = _kind("nested").read_assumption(self, source, resolve)
+        if special is None and "jagged" in self.state:
+            special = self._jagged_assumption(source)
+        self.assume(parse_condition(source, resolve) if special is None else special)
+
+    def completed(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        """A solver's point with what no condition read filled in, in the symbols' order."""
+        whole = {name: point[name] for name in self.symbols if name in point}
+        whole |= {name: value for name, value in point.items() if not name.startswith(("_i", "_j"))}
+        for value in self.values.values():
+            if isinstance(value, Value):
+                whole = value.completed(whole)
+        return whole
 
     def _jagged_assumption(self, source: str) -> Bool | None:
         try:
@@ -246,10 +257,8 @@ class Binder:
 
     def _from_live_nested(self, item: Input) -> Any:
         label = item.label or item.name
-        if "jagged" in str(item.live.layout):
-            return _kind("jagged").input_from_live(self, label, item.live)
-        nested = _kind("nested")
-        return nested.make_input(self, label, nested.spec_from_real(item.live, label), None)
+        kind = "jagged" if "jagged" in str(item.live.layout) else "nested"
+        return _kind(kind).input_from_live(self, label, item.live)
 
     def _tensor(self, item: Input, form: Form) -> Dense:
         known = elements.DATA

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Literal, NoReturn, Protocol
 
-from ..solvers import Bool, Expr, Size, all_of, any_of, eq, ge, le, lt, maximum, minimum
+from ..solvers import Bool, Expr, Size, all_of, any_of, eq, ge, le, lt
 from ..solvers.expr import TooComplexError
 from ..solvers.facts import Facts
 from ..solvers.prover import Prover
@@ -113,10 +113,10 @@ class Context(Paths):
         return self.facts.simplify(size)
 
     def minimum(self, left: Size, right: Size) -> Size:
-        return self.facts.simplify(minimum(left, right))
+        return self.facts.extreme("min", left, right)
 
     def maximum(self, left: Size, right: Size) -> Size:
-        return self.facts.simplify(maximum(left, right))
+        return self.facts.extreme("max", left, right)
 
     def ite(self, condition: Bool, then: Size, otherwise: Size) -> Size:
         return self.facts.choose(condition, then, otherwise)

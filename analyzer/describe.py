@@ -111,6 +111,8 @@ def value_at(value: Any, point: Mapping[str, int]) -> Any:
         strides, (offset, capacity) = value_at((layout.strides, layout[1:3]), point)
         placed = Layout(strides, offset, capacity, substitute(layout.open_when, point))
         return placed_dense(value_at(value.sizes, point), value.dtype, value.device, placed)
+    if isinstance(value, Value):
+        return value.at(point)
     if isinstance(value, Real):
         return evaluate(value, point) if value.symbols <= point.keys() else value
     return substitute(value, point) if symbols_of(value) else value

@@ -41,6 +41,11 @@ def inputs_at(binder: Binder, point: Mapping[str, Any]) -> str:
     return ", ".join(shown[:_MAX_SHOWN_INPUTS]) + ", ..." * (len(shown) > _MAX_SHOWN_INPUTS)
 
 
+def _short_name(op: str) -> str:
+    torch_level = op.startswith(("function.", "method.", "module.", "torch._"))
+    return op.rpartition(".")[2] if torch_level else packet_of(op)
+
+
 def culprit(requirements: Sequence[Requirement], point: Mapping[str, Any]) -> Requirement | None:
     """The requirement at which the graph fails for this input."""
     return next((r for r in requirements if not holds(r.formula, point)), None)
@@ -54,9 +59,6 @@ class Diagnosis:
     ) -> None:
         self._binder, self._declaration = binder, declaration
         self._derived, self._prover = derived, prover
-
-    def _ordered(self, point: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: point[name] for name in self._binder.symbols if name in point} | dict(point)
 
     def violation(self, violation: Violation) -> Finding:
         guard, point = violation
@@ -72,7 +74,7 @@ class Diagnosis:
                     (f"the whole graph needs {text(guard.condition)}", guard.site.node.frame),
                 )
         advice = requirement.advice or Advice()
-        op = packet_of(requirement.site.node.op).removeprefix("function.").removeprefix("method.")
+        op = _short_name(requirement.site.node.op)
         needs = f"{op} fails" if needed is False else f"{op} needs {text(needed)}"
         notes = [f"{needs}: {requirement.reason}" if requirement.reason else needs]
         notes += self._declared(guard.condition)
@@ -89,7 +91,7 @@ class Diagnosis:
             advice.message or headline,
             notes=tuple(notes),
             help=advice.help or remedy(guard.condition, self._binder),
-            counterexample=self._ordered(point),
+            counterexample=point,
             related=(*advice.related, *elsewhere),
         )
 
@@ -156,7 +158,7 @@ class Diagnosis:
     @staticmethod
     def inexact(doubts: Sequence[Doubt], trusted: bool) -> list[Finding]:
         by_reason: dict[str, list[Doubt]] = {}
-        for doubt in doubts:
+        for doubt in [d for d in doubts if not d.follows_from_another] or doubts:
             by_reason.setdefault(doubt.reason, []).append(doubt)
         findings = []
         for reason, (first, *others) in by_reason.items():
@@ -218,7 +220,7 @@ class Diagnosis:
                     notes = [
                         note.replace(f"{{{name}}}", str(evaluate(value, point))) for note in notes
                     ]
-            if described := inputs_at(self._binder, point):
+            if described := inputs_at(self._binder, self._binder.completed(point)):
                 notes.append(f"first at {described}")
         return concern.site.finding(
             concern.code,
@@ -227,7 +229,7 @@ class Diagnosis:
             notes=tuple(notes),
             help=concern.help,
             related=concern.related,
-            counterexample=None if point is None else self._ordered(point),
+            counterexample=None if point is None else self._binder.completed(point),
         )
 
 

@@ -105,6 +105,7 @@ class Doubt(NamedTuple):
     reason: str
     trustable: bool = False
     fallback_op: str = ""
+    follows_from_another: bool = False  # Reported only if no other doubt is.
 
 
 class Write(NamedTuple):

@@ -102,7 +102,7 @@ def _by_name(program: Any, items: Sequence[Any], users: Sequence[Any]) -> Any:
     names = [item.path[0] if item.path else None for item in items]
     if names == list(program.argument_names[: len(names)]) or None in names:
         return program.module(*users)
-    return program.module(**dict(zip(names, users)))
+    return program.module(**dict(zip(map(str, names), users)))
 
 
 def _weight(analysis: Analysis, item: Any) -> Any:

@@ -65,7 +65,7 @@ def _dim(size: Size, name: str, bounds: str, named: bool) -> str:
 
 def _dynamic_shapes(binder: Binder, name: str, bounds: str, named: bool) -> str | None:
     """A whole `dynamic_shapes` argument, if the inputs are plain arguments."""
-    entries = []
+    entries: list[str] = []
     for item in binder.user_inputs:
         value = binder.values[item.name]
         if len(item.path) != 1 or len(entries) > 8:

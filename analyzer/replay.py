@@ -45,8 +45,6 @@ def real_failure(
 
 def _outcome(analysis: Analysis, point: Mapping[str, Any], predicted: str) -> tuple[str, str]:
     """`confirmed`, `contradicted` or `inconclusive`, and the words for it."""
-    if predicted not in analysis.walk.nodes:
-        return "inconclusive", "the backward pass is not replayed"
     on_cpu = all(
         v.device in ("cpu", "meta") for v in analysis.binder.values.values() if isinstance(v, Dense)
     )
@@ -69,7 +67,9 @@ def _replayed(analysis: Analysis, finding: Finding) -> Finding:
     if finding.severity != "error" or point not in [v.point for v in analysis.violations]:
         return finding
     assert point is not None
-    status, words = _outcome(analysis, point, finding.node)
+    backward = "backward" in finding.code or finding.node not in analysis.walk.nodes
+    skipped = "inconclusive", "the backward pass is not replayed"
+    status, words = skipped if backward else _outcome(analysis, point, finding.node)
     return replace(finding, replay=status, notes=(*finding.notes, f"replay {status}: {words}"))
 
 

@@ -84,7 +84,15 @@ class Value:
         """The JSON form. `repr` gives the text form."""
         raise NotImplementedError
 
-    # A kind that can be a graph's input also has these three.
+    def at(self, point: Mapping[str, int]) -> Value:
+        """The value with some integer symbols replaced by numbers."""
+        return self
+
+    # The rest is for kinds that can be a graph's input.
+
+    def completed(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        """The point, with a value for whatever else an example of this input needs."""
+        return dict(point)
 
     def measure(self, real: Any, point: dict[str, Any]) -> list[tuple[Size, int]] | None:
         """The equations that a real tensor sets for this value's symbols; None if it cannot fit.
@@ -189,6 +197,7 @@ class Unknown(Value):
     def dispatch(
         self, ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
+        ctx.doubt("it takes a value about which nothing is known", follows_from_another=True)
         return self
 
     def merged(self, ctx: Context, condition: Bool, other: Any) -> Any:

@@ -43,7 +43,7 @@ def ratio(name, program):
     theirs = fake_prop_seconds(program)
     nodes = len(program.graph.nodes)
     print(
-        f"{name:16}{nodes:6} nodes {ours * 1e3:8.1f} ms {theirs * 1e3:8.0f} ms {theirs / ours:6.0f}x",
+        f"{name:16}{nodes:6} nodes {ours:8.4f} s {theirs:7.2f} s {theirs / ours:6.0f}x",
         flush=True,
     )
     return theirs / ours

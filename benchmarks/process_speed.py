@@ -10,7 +10,8 @@ from pathlib import Path
 
 from _measure import goal
 
-EXPORT = "import sys, torch, _measure; from support.models import exported; torch.export.save(exported('llama'), sys.argv[1])"
+EXPORT = """import sys, torch, _measure, support.models
+torch.export.save(support.models.exported("llama"), sys.argv[1])"""
 LOAD = "import sys, torch; torch.export.load(sys.argv[1])"
 
 

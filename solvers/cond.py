@@ -45,7 +45,7 @@ class Literal(Term):
 
     def __init__(self, poly: Expr, spans: Spans) -> None:
         self.poly, self.spans = poly, spans
-        self._measure(tuple([hash(end) for span in spans for end in span]), [poly])
+        self._measure([hash(2 * end) for span in spans for end in span], (poly,))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return interned, (Literal, self.poly, self.spans)
@@ -58,7 +58,7 @@ class Junction(Term):
 
     def __init__(self, conjunctive: bool, parts: tuple[Cond, ...]) -> None:
         self.conjunctive, self.parts = conjunctive, parts
-        self._measure((int(conjunctive),), parts)
+        self._measure([int(conjunctive)], parts)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return interned, (Junction, self.conjunctive, self.parts)
@@ -124,6 +124,8 @@ def within(value: Size, spans: Spans) -> Bool:
     """`value` is in the set."""
     if isinstance(value, int):
         return sets.contains(spans, value)
+    if value.atom is not None and value.atom.kind == "symbol":
+        return literal(value, spans)
     common = gcd(*[coefficient for _, coefficient in value.terms])
     if value.terms[0][1] < 0:
         common = -common

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import threading
 import zlib
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 from math import gcd
 from operator import attrgetter
 from typing import Any, NoReturn, TypeAlias, TypeVar, cast
-from weakref import WeakValueDictionary
+from weakref import ref
 
 from ..errors import LimitError
 
@@ -23,7 +23,10 @@ MAX_WEIGHT = 200_000
 MAX_PRODUCT_TERMS = 20_000
 
 _NO_SYMBOLS: frozenset[str] = frozenset()
-_table: WeakValueDictionary[Hashable, Term] = WeakValueDictionary()
+# Swept by hand: a WeakValueDictionary doubles the cost of making a term.
+_table: dict[Hashable, ref[Any]] = {}
+_SMALLEST_SWEEP = 1 << 15
+_sweep_at = _SMALLEST_SWEEP
 _table_lock = threading.Lock()
 _cache_resets: list[Callable[[], None]] = []
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -45,6 +48,8 @@ def clear_caches() -> None:
     """Forget everything that earlier analyses worked out."""
     for reset in _cache_resets:
         reset()
+    with _table_lock:
+        _sweep()
 
 
 class Term:
@@ -56,18 +61,21 @@ class Term:
     symbols: frozenset[str]
     weight: int  # Nodes in the printed tree.
 
-    def _measure(self, seed: tuple[int, ...], children: Iterable[Term]) -> None:
-        depth, weight, orders, groups = 0, 1, [], []
+    def _measure(self, seed: list[int], children: Sequence[Term]) -> None:
+        depth, weight, symbols = 0, 1, _NO_SYMBOLS
         for child in children:
-            depth = max(depth, child.depth)
+            if child.depth > depth:
+                depth = child.depth
             weight += child.weight
-            orders.append(child.order)
-            groups.append(child.symbols)
+            seed.append(child.order)
         if depth >= MAX_DEPTH or weight > MAX_WEIGHT:
             raise TooComplexError("an expression is nested too deeply or has too many terms")
-        self.depth, self.weight = depth + 1, weight
-        self.order = hash((seed, tuple(orders)))
-        self.symbols = groups[0] if len(groups) == 1 else _NO_SYMBOLS.union(*groups)
+        if children:
+            symbols = children[0].symbols
+        if len(children) > 1:
+            symbols = symbols.union(*[child.symbols for child in children])
+        self.depth, self.weight, self.symbols = depth + 1, weight, symbols
+        self.order = hash(tuple(seed))
 
     def __bool__(self) -> NoReturn:
         raise TypeError(f"`{self}` is symbolic: it has no truth value until it is decided")
@@ -86,16 +94,35 @@ class Term:
 
 def interned(kind: Callable[..., _T], *fields: Any) -> _T:
     """Return the one term of this kind with these fields."""
-    term = _table.get(fields)
+    reference = _table.get(fields)
+    term = None if reference is None else reference()
     if term is None:
         fresh = kind(*fields)
         with _table_lock:
-            term = _table.setdefault(fields, fresh)
-    return cast(_T, term)
+            reference = _table.get(fields)
+            term = None if reference is None else reference()
+            if term is None:
+                term, _table[fields] = fresh, ref(fresh)
+                if len(_table) > _sweep_at:
+                    _sweep()
+    return term
+
+
+def _sweep() -> None:
+    """Drop the entries of dead terms, newest first, since a key keeps its parts alive."""
+    global _sweep_at
+    keys = list(_table)
+    while keys:
+        key = keys.pop()
+        if _table[key]() is None:
+            del _table[key]
+    _sweep_at = max(2 * len(_table), _SMALLEST_SWEEP)
 
 
 def _literal_order(value: object) -> int:
-    return value if isinstance(value, int) else zlib.crc32(str(value).encode("utf-8", "replace"))
+    return (
+        2 * value if isinstance(value, int) else zlib.crc32(str(value).encode("utf-8", "replace"))
+    )
 
 
 class Atom(Term):
@@ -111,7 +138,7 @@ class Atom(Term):
         self.kind, self.args = kind, args
         seed = [_literal_order(kind)]
         seed += [-7 if isinstance(arg, Term) else _literal_order(arg) for arg in args]
-        self._measure(tuple(seed), [arg for arg in args if isinstance(arg, Term)])
+        self._measure(seed, [arg for arg in args if isinstance(arg, Term)])
         if kind == "symbol":
             self.symbols = frozenset(args)
 
@@ -130,8 +157,12 @@ class Expr(Term):
 
     def __init__(self, terms: Terms, const: int) -> None:
         self.terms, self.const = terms, const
-        seed = (const, *[c for _, c in terms], *[len(m) for m, _ in terms])
-        self._measure(seed, [factor for monomial, _ in terms for factor in monomial])
+        seed = [2 * const]  # Doubled, because -1 and -2 hash alike.
+        factors: list[Atom] = []
+        for monomial, coefficient in terms:
+            seed += (2 * coefficient, len(monomial))
+            factors += monomial
+        self._measure(seed, factors)
         monomial, coefficient = terms[0]
         alone = len(terms) == 1 and const == 0 and coefficient == 1 and len(monomial) == 1
         self.atom: Atom | None = monomial[0] if alone else None
@@ -140,12 +171,12 @@ class Expr(Term):
         return interned, (Expr, self.terms, self.const)
 
     def __add__(self, other: Size) -> Size:
-        return _add(self, other, 1) if isinstance(other, int | Expr) else NotImplemented
+        return _add(self, other, 1) if isinstance(other, _SIZES) else NotImplemented
 
     __radd__ = __add__
 
     def __sub__(self, other: Size) -> Size:
-        return _add(self, other, -1) if isinstance(other, int | Expr) else NotImplemented
+        return _add(self, other, -1) if isinstance(other, _SIZES) else NotImplemented
 
     def __rsub__(self, other: Size) -> Size:
         return -self + other
@@ -174,9 +205,11 @@ class Expr(Term):
 
 
 Size: TypeAlias = int | Expr
+_SIZES = (int, Expr)
 by_order = attrgetter("order")
 
 
+@cached
 def from_atom(factor: Atom) -> Expr:
     return interned(Expr, (((factor,), 1),), 0)
 
@@ -186,6 +219,7 @@ def atom(kind: str, *args: Any) -> Expr:
     return from_atom(interned(Atom, kind, args))
 
 
+@cached
 def symbol(name: str) -> Expr:
     return atom("symbol", name)
 

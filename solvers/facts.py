@@ -21,6 +21,8 @@ from .cond import (
     ite,
     linear_in,
     literal,
+    maximum,
+    minimum,
     not_,
     pieces,
     within,
@@ -167,7 +169,7 @@ class Facts:
         return result if isinstance(result, bool) else None
 
     @overload
-    def simplify(self, value: Bool) -> Bool: ...
+    def simplify(self, value: Bool) -> Bool: ...  # type: ignore[overload-overlap]
     @overload
     def simplify(self, value: Size) -> Size: ...
     def simplify(self, value: Any) -> Any:
@@ -178,7 +180,8 @@ class Facts:
         result = done.get(value)
         if result is None:
             if isinstance(value, Expr):
-                result = map_atoms(value, self._atom)
+                plain = value.depth == 2 and not self._aliases  # A polynomial in symbols.
+                result = value if plain else map_atoms(value, self._atom)
             elif value in self._held:
                 result = self._held[value]
             else:
@@ -223,6 +226,11 @@ class Facts:
         return int(low) if low == high else rebuilt
 
     def _literal(self, given: Literal) -> Bool:
+        low, high = self._ranges.rough(given.poly)
+        if any(start <= low and high <= end for start, end in given.spans):
+            return True
+        if high < given.spans[0][0] or low > given.spans[-1][1]:
+            return False
         poly = self.simplify(given.poly)
         if poly is not given.poly:
             rewritten = within(poly, given.spans)
@@ -268,6 +276,13 @@ class Facts:
 
         zero = all_of(*[any_of(*map(at_least, m)) for m, c in shifted.items() if c])
         return self.simplify(zero if inside == ((least, least),) else not_(zero))
+
+    def extreme(self, kind: str, left: Size, right: Size) -> Size:
+        """The `min` or `max` of two sizes, without the atom where ranges pick one."""
+        low, high = self._ranges.rough(left - right)
+        if low >= 0 or high <= 0:
+            return self.simplify(left if (high <= 0) == (kind == "min") else right)
+        return self.simplify((minimum if kind == "min" else maximum)(left, right))
 
     def choose(self, condition: Bool, then: Size, otherwise: Size) -> Size:
         """`then if condition else otherwise`, without the conditional where one side will do."""

@@ -124,7 +124,7 @@ def _residues(value: Literal) -> _Printed | None:
     found = _remainder(value.poly)
     if found is None or not isinstance(found[3], int):
         return None
-    times, inner, divisor, const = found
+    times, inner, divisor, const = *found[:3], found[3]
     possible = ((0, divisor - 1),)
     allowed = sets.intersection(sets.preimage(value.spans, times, const), possible)
     if not allowed or allowed == possible:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from itertools import islice
 from math import inf
 from typing import Any, NamedTuple, TypeVar
 
 from . import spans as sets
-from .cond import Bool, Cond, Junction, conjuncts, not_
-from .expr import Atom, symbol, symbols_of
+from .cond import Bool, Cond, Junction, Literal, conjuncts, not_
+from .expr import Atom, Expr, cached, symbol, symbols_of
 from .facts import Facts
 from .walk import holds, subterms
 
 RLIMIT = 3_000_000  # z3's own count of work, so that answers repeat across machines.
 _BACKSTOP_SECONDS = 20  # Parts of z3's nonlinear solver do not count their work.
+_FIRST_POINTS = 10
 _TRIAL_POINTS = 96
 _MAX_SPURIOUS_MODELS = 40
 _T = TypeVar("_T")
@@ -73,13 +74,14 @@ def related(conditions: Iterable[Bool], names: Iterable[str]) -> list[Cond]:
     return [c for g in groups if any(not wanted.isdisjoint(c.symbols) for c in g) for c in g]
 
 
-def _candidates(spans: sets.Spans) -> list[int]:
+@cached
+def _candidates(spans: sets.Spans, count: int) -> list[int]:
     """The first few members, least magnitude first."""
     values: list[int] = []
     for sign, half in ((1, ((0, inf),)), (-1, ((1, inf),))):
         side = sets.intersection(sets.preimage(spans, sign, 0), half)
-        ends = [(int(low), int(min(high, low + _TRIAL_POINTS))) for low, high in side]
-        values += islice((sign * v for a, b in ends for v in range(a, b + 1)), _TRIAL_POINTS + 1)
+        ends = [(int(low), int(min(high, low + count))) for low, high in side]
+        values += islice((sign * v for a, b in ends for v in range(a, b + 1)), count + 1)
     return sorted(values, key=abs)
 
 
@@ -143,17 +145,26 @@ class Prover:
         return Answer(True, dict(sorted(model.items()))) if decided else Answer(None)
 
     def _solve_group(self, group: list[Cond], smallest: bool) -> Answer:
+        names = sorted({name for condition in group for name in condition.symbols})
+        calls = [t.args[0] for t in subterms(*group) if isinstance(t, Atom) and t.kind == "call"]
+        if not calls:
+            bounds: dict[Expr, sets.Spans] = {}
+            for bound in (condition for condition in group if isinstance(condition, Literal)):
+                known = bounds.get(bound.poly, sets.EVERYTHING)
+                bounds[bound.poly] = sets.intersection(known, bound.spans)
+            answer = self._try_points(group, names, bounds, smallest, _FIRST_POINTS)
+            if answer.satisfiable is not None:
+                return answer
         facts = Facts(sorted(group, key=lambda condition: condition.weight))
         if not facts.consistent:
             return Answer(False)
-        calls = [t.args[0] for t in subterms(*group) if isinstance(t, Atom) and t.kind == "call"]
         for function in dict.fromkeys(calls):
-            if (answer := function.solve(self, group, smallest)) is not None:
-                return answer
+            delegated: Answer | None = function.solve(self, group, smallest)
+            if delegated is not None:
+                return delegated
         if self._every_case_fails(group, facts):
             return Answer(False)
-        names = sorted({name for condition in group for name in condition.symbols})
-        answer = self._try_points(group, names, facts, smallest)
+        answer = self._try_points(group, names, facts.known, smallest, _TRIAL_POINTS)
         return answer if answer.satisfiable is not None else self._ask_z3(group, names, smallest)
 
     @staticmethod
@@ -168,20 +179,27 @@ class Prover:
         return False
 
     @staticmethod
-    def _try_points(group: list[Cond], names: list[str], facts: Facts, smallest: bool) -> Answer:
-        axes = [_candidates(facts.known.get(symbol(name), sets.EVERYTHING)) for name in names]
-        lengths = [len(axis) for axis in axes]
+    def _try_points(
+        group: list[Cond],
+        names: list[str],
+        known: Mapping[Expr, sets.Spans],
+        smallest: bool,
+        limit: int,
+    ) -> Answer:
+        axes = [_candidates(known.get(symbol(name), sets.EVERYTHING), limit) for name in names]
+        if not all(axes):
+            return Answer(False)
         # Where an axis has gaps, the order of indices is not the order of sizes.
-        even = len(axes) == 1 or all(abs(a[-1]) - abs(a[0]) < len(a) for a in axes)
+        even = len(axes) == 1 or all(abs(a[-1]) - abs(a[0]) == len(a) - 1 for a in axes)
         few = 0 < len(names) <= 8 and (even or not smallest)
-        trials = islice(_diagonals(lengths), _TRIAL_POINTS) if few else [(0,) * len(names)]
+        trials = islice(_diagonals(list(map(len, axes))), limit) if few else [(0,) * len(names)]
         tried = 0
         for indices in trials:
             tried += 1
             point = {name: axis[i] for name, axis, i in zip(names, axes, indices)}
             if all(holds(condition, point) for condition in group):
                 return Answer(True, point)
-        return Answer(False if few and tried < _TRIAL_POINTS else None)
+        return Answer(False if few and tried < limit else None)
 
     def translator(self) -> Any:
         """A fresh `z3_bridge.Translator` over this prover's context."""

@@ -205,11 +205,8 @@ def _in_closed_form(
     own = [part for part in parts if part.condition.symbols == {name}]
     if all(_is_bound(part.condition) for part in own):
         return parts
-    if any(
-        isinstance(t, Atom) and t.kind == "call" and len(t.args) == 1
-        for t in subterms(*[p[0] for p in own])
-    ):
-        return parts
+    if not any(symbol_name(getattr(bound, "poly", None)) == name for bound in given):
+        return parts  # It has no least value to count from, or is no integer at all.
     condition = all_of(*[part.condition for part in own])
     possible = Facts(filter(_is_bound, given)).known.get(symbol(name), sets.EVERYTHING)
     for guess in _closed_forms(name, condition, possible):

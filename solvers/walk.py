@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, overload
 
 from . import spans as sets
-from .cond import Bool, Cond, Junction, Literal, all_of, any_of, ite, maximum, minimum, within
+from .cond import Bool, Junction, Literal, all_of, any_of, ite, maximum, minimum, within
 from .expr import Atom, Expr, Size, Term, floordiv, from_atom, mod, product, total
 from .floats import Real, evaluate_real
 
@@ -104,9 +104,7 @@ def map_atoms(value: Expr, rewrite: Callable[[Atom], Size]) -> Size:
 
 
 @overload
-def substitute(value: Cond, values: Mapping[str, Size]) -> Bool: ...
-@overload
-def substitute(value: Bool, values: Mapping[str, Size]) -> Bool: ...
+def substitute(value: Bool, values: Mapping[str, Size]) -> Bool: ...  # type: ignore[overload-overlap]
 @overload
 def substitute(value: Size, values: Mapping[str, Size]) -> Size: ...
 def substitute(value: Any, values: Mapping[str, Size]) -> Any:
@@ -155,10 +153,10 @@ def subterms(*roots: object) -> Iterator[Term]:
 
 def may_be_undefined(value: object) -> bool:
     """Whether evaluating the value can raise, as a symbolic divisor can."""
-    return any(
-        isinstance(term, Atom)
-        and (
-            term.kind == "call" or (term.kind in ("div", "mod") and isinstance(term.args[1], Expr))
-        )
-        for term in subterms(value)
-    )
+    return any(isinstance(term, Atom) and _is_partial(term) for term in subterms(value))
+
+
+def _is_partial(factor: Atom) -> bool:
+    if factor.kind == "call":
+        return not getattr(factor.args[0], "is_total", False)
+    return factor.kind in ("div", "mod") and isinstance(factor.args[1], Expr)

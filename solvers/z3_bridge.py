@@ -46,7 +46,7 @@ class Translator:
         if isinstance(term, Expr):
             summands = [self(term.const)] if term.const else []
             for monomial, coefficient in term.terms:
-                factors = [self(f) for f in (*[coefficient] * (coefficient != 1), *monomial)]
+                factors = [self(coefficient)] * (coefficient != 1) + [self(f) for f in monomial]
                 summands.append(z3.Product(factors) if len(factors) > 1 else factors[0])
             return z3.Sum(summands) if len(summands) > 1 else summands[0]
         if isinstance(term, Literal):

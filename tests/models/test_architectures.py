@@ -1,0 +1,20 @@
+import pytest
+
+import shapeproof
+from support.architectures import CASES, exported
+from support.boundaries import boundary_points, real_inputs
+from support.oracle import disagreements
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_is_exact_and_agrees_with_real_runs(name):
+    program = exported(name)
+    analysis = shapeproof.analyze(program)
+    report = analysis.to_dict()
+    assert report["exact"], [doubt.reason for doubt in analysis.doubts]
+    assert report["stats"]["fallback_nodes"] == 0
+    assert analysis.verdict != "unknown"
+    args, kwargs = program.example_inputs
+    assert analysis.accepts(*args, **kwargs)
+    for point in boundary_points(analysis):
+        assert not disagreements(analysis, point, real_inputs(analysis, program, point)), point
