@@ -168,7 +168,7 @@ def _require_progress(ctx: Context, start: Any, end: Any, step: Any) -> None:
 
 def _steps_between(ctx: Context, start: Any, end: Any, step: Any) -> Size:
     if all(dtype_of(number) is INT64 for number in (start, end, step)):
-        return ceildiv(end - start, step)  # type: ignore[no-any-return]
+        return ceildiv(end - start, step)
     span = end if start == 0 else binary("-", end, start)
     return rounded("ceil", span if step == 1 else binary("/", span, step))
 

@@ -183,6 +183,8 @@ def fill_(ctx: Context, x: Dense, value: Any = 0) -> Dense:
     require_fill_value(ctx, x, value)
     if isinstance(value, Dense):
         source = value
+        if value.device == x.device != "meta":
+            require_not_expanded(ctx, x)  # A tensor on the same device is copied in.
     else:
         source = ctx.call("full.default", x.sizes, value, dtype=x.dtype, device=x.device)
     ctx.write(x, elements_as(ctx, source, x))

@@ -147,6 +147,8 @@ def float_power(ctx: Context, x: Any, exponent: Any) -> Dense:
 @pointwise_rule("ldexp")
 def ldexp(ctx: Context, x: Dense, other: Dense) -> Dense:
     if x.dtype.is_float and other.dtype.kind < Kind.FLOAT:
+        if other.dtype is BOOL:
+            ctx.fail("the exponent cannot be bool")
         _require_shape_of_first(ctx, x, other)
         return new_like(ctx, x)
     scale = _power(ctx, 2.0, other, result_type(ctx, 2.0, other))
@@ -303,7 +305,11 @@ def masked_fill(ctx: Context, x: Dense, mask: Dense, value: Any) -> Dense:
     require_kernel(ctx, x.dtype, ARITHMETIC.accepted, device)
     require_fits(ctx, value, x.dtype)
     if isinstance(value, Dense) and not _holds_every(x.dtype, value.dtype):
-        ctx.require_data(f"the value {ctx.name_of(value)} fits in {x.dtype}")
+        claim = f"the value {ctx.name_of(value)} fits in {x.dtype}"
+        if ctx.elements(value).from_data:
+            ctx.require_data(claim)
+        else:
+            ctx.doubt(f"it is not known whether {claim}")
     return new_dense(broadcast(ctx, x.sizes, mask.sizes), x.dtype, device)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ...solvers import Bool, Size, all_of, any_of, ge, gt, le, lt, not_
+from ...solvers import Size, all_of, any_of, ge, gt, le, lt, not_
 from ...solvers.arithmetic import compare
 from ..context import Context, UnsupportedError
 from ..dtypes import BOOL, INT64, DType, Kind
@@ -117,7 +117,7 @@ def randint_like(ctx: Context, x: Dense, *bounds: Size, **options: Any) -> Dense
 
 @rule("randperm")
 def randperm(ctx: Context, n: Size, **options: Any) -> Dense:
-    result = _integers(ctx, (n,), options)
+    result = make(ctx, (n,), options, INT64)
     if result.dtype.itemsize < 4 or result.dtype.kind is Kind.COMPLEX:
         raise UnsupportedError(f"it counts in {result.dtype}")
     return as_data(result)
@@ -156,9 +156,9 @@ def _require_deviation(ctx: Context, std: Any) -> None:
         _require_contents(ctx, std, "is at least 0")
 
 
-def _require_contents(ctx: Context, x: Dense, claim: str, when: Bool = True) -> None:
+def _require_contents(ctx: Context, x: Dense, claim: str) -> None:
     condition = f"every element of {ctx.name_of(x)} {claim}"
-    ctx.require_data(condition, all_of(when, not_(x.is_empty)))
+    ctx.require_data(condition, not_(x.is_empty))
 
 
 @rule("normal_")
@@ -191,10 +191,10 @@ def bernoulli_(ctx: Context, x: Dense, p: Any = 0.5, generator: Any = None) -> D
 
 def _require_chances(ctx: Context, x: Dense, p: Any) -> None:
     if isinstance(p, Dense):
-        require_broadcasts_to(ctx, p.sizes, x.sizes, "p")
-        if not ctx.known(x.is_empty):
-            _require_sampler(ctx, x.new(x.sizes, p.dtype), _FLOATS)
-        _require_contents(ctx, p, "is between 0 and 1")
+        if not ctx.branch(x.is_empty):
+            require_broadcasts_to(ctx, p.sizes, x.sizes, "p")
+            require_kernel(ctx, p.dtype, _FLOATS, p.device)
+            _require_contents(ctx, p, "is between 0 and 1")
     else:
         _require_probability(ctx, p)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ...solvers import any_of
 from ..context import Context
+from ..dtypes import Kind
 from ..values import Dense
 from .operands import require_castable
 from .overlap import (
@@ -38,7 +39,7 @@ _COPYING = _names(
 # These do not agree with their functional forms on what they accept.
 _IRREGULAR = _names(
     """pow.Scalar_out bernoulli.Tensor_out gelu_backward.grad_input rand_like.out randn_like.out
-    randint_like.out randint_like.low_dtype_out"""
+    normal.out randint_like.out randint_like.low_dtype_out"""
 )
 # The target must have the result's dtype. Other pointwise operators cast to it.
 _KEEPS_DTYPE = _names(
@@ -63,9 +64,11 @@ _SCATTERING = _names("scatter scatter_add scatter_reduce index_add index_copy in
 # These refuse any overlap, and take an expanded target.
 _PUTTING = _names("index_put _index_put_impl")
 # These check neither.
-_UNCHECKED = _names("bmm baddbmm sum amax amin index_fill tril triu zeros ones full eye")
+_UNCHECKED = _names("index_fill zeros ones full eye")
 # These refuse an expanded target, and do not look at their operands.
-_TARGET_ONLY = _names("mm addmm matmul masked_scatter renorm rand randn randint")
+_TARGET_ONLY = _names("masked_scatter renorm rand randn randint")
+# These do not look at their operands. Whether they take an expanded target depends on the sizes.
+_BLIND = _names("mm addmm matmul bmm baddbmm sum amax amin")
 
 
 class Writer(NamedTuple):
@@ -129,9 +132,11 @@ class Writer(NamedTuple):
             for operand in shared:
                 starts = name in _SCATTERING and not self.in_place and operand is operands[0]
                 (require_no_partial_overlap if starts else require_no_overlap)(ctx, target, operand)
-        elif name in _UNCHECKED or name in _TARGET_ONLY:
+        elif name in _UNCHECKED or name in _TARGET_ONLY or name in _BLIND:
             if name in _TARGET_ONLY:
                 require_not_expanded(ctx, target)
+            elif name in _BLIND:
+                ctx.doubt(f"{self.op} writes to an expanded tensor", is_expanded(ctx, target))
             for operand in shared:
                 warn_of_any_shared_element(ctx, target, operand)
         else:
@@ -139,6 +144,8 @@ class Writer(NamedTuple):
             ctx.doubt(f"whether {self.op} takes a target that overlaps is not known", unsure)
 
     def _check_pointwise(self, ctx: Context, target: Dense, shared: Sequence[Dense]) -> None:
+        if self.name == "nan_to_num" and target.dtype.kind < Kind.FLOAT and self.in_place:
+            return  # It has nothing to replace.
         if self.name not in ("threshold", "threshold_backward"):
             require_not_expanded(ctx, target)
             for operand in shared:

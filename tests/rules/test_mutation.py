@@ -48,6 +48,12 @@ CASES = {
     "expanded_copy": (lambda x, y: aten.copy_.default(stretched(x, y), y), "[1]", "[a, b]"),
     "expanded_normal": (lambda x, y: aten.normal_.default(stretched(x, y)), "[1]", "[a, b]"),
     "expanded_fill": (lambda x, y: aten.fill_.Scalar(stretched(x, y), 1), "[1]", "[a, b]"),
+    "expanded_fill_tensor": (
+        lambda x, y, z: aten.fill_.Tensor(stretched(x, y), z),
+        "[1]",
+        "[a]",
+        "[]",
+    ),
     "expanded_out": (lambda x, y: aten.sin.out(y, out=stretched(x, y)), "[1]", "[a]"),
     "shifted_copy": (lambda x: aten.copy_.default(cut(x, 1), cut(x, 0, -1)), "[a, b]"),
     "shifted_columns": (

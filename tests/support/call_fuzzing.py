@@ -23,11 +23,18 @@ _FORMATS = (torch.contiguous_format, torch.channels_last, torch.preserve_format)
 _SCALARS = (0, 1, 2, 2, 3, -1, True, 0.5, 2.5, 1.0, 300, -1e9)
 _STRINGS = {"rounding_mode": ("floor", "trunc"), "indexing": ("ij", "xy"), "approximate": ("tanh",)}
 # Eager reads or writes out of bounds when their arguments are arbitrary.
-_UNCHECKED = ("_reshape_alias", "log_sigmoid_backward", "set_", "empty_strided", "requires_grad_")
+_UNCHECKED = (
+    "_reshape_alias",
+    "_stack",
+    "log_sigmoid_backward",
+    "set_",
+    "empty_strided",
+    "requires_grad_",
+)
 
 
 def _family(function):
-    return getattr(function, "func", function).__module__.rpartition(".")[2]
+    return getattr(function, "func", function).__module__.partition(".rules.")[2]
 
 
 @cache
@@ -44,7 +51,7 @@ def operators():
         function = rule.find(f"aten.{name}.{overload}")
         if function and _family(function) == "mutation" and hasattr(function, "args"):
             function = rule.find(function.args[0].functional)
-        skipped = any(word in name for word in _UNCHECKED)
+        skipped = name.startswith(_UNCHECKED)
         if function and _family(function).startswith(_FAMILIES) and not skipped:
             found.append(getattr(getattr(torch.ops.aten, name), overload))
     return sorted(found, key=str)
