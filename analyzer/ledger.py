@@ -21,7 +21,7 @@ class Ledger:
         """All operators, or those whose names contain one of the words."""
         load_rules()
         special = {
-            kind: set(importlib.import_module(f".{kind}", __package__).OPERATORS())
+            kind: set(importlib.import_module(f".{kind}", __package__).operators())
             for kind in KINDS[1:]
         }
         wanted = [word.replace("::", ".").lower() for word in words] or [""]

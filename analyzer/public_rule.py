@@ -24,8 +24,8 @@ def _apply(
     elements = made_from(ctx, (args, kwargs))
     result = unwrapped(function(RuleContext(ctx), *wrapped(ctx, args), **named))
     overload = live_operator(name if name.count(".") == 2 else f"{name}.default")
-    for tensor in written_arguments(overload, args, kwargs) if overload else ():
-        ctx.write(tensor, elements)
+    for written in written_arguments(overload, args, kwargs) if overload else ():
+        ctx.write(written, elements)
     given = list(tensors_in((args, kwargs)))
     for tensor in tensors_in(result):
         if tensor not in given:

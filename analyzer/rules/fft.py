@@ -265,3 +265,8 @@ def rfftfreq(
     if isinstance(n, int) and n < 0:
         raise UnsupportedError("its length is negative")
     return fftfreq(ctx, n // 2 + 1, d, dtype, **options)
+
+
+@rule("fft_ihfft2.out", "fft_ihfftn.out")
+def ihfft_into(ctx: Context, x: Dense, *args: Any, **kwargs: Any) -> Any:
+    raise UnsupportedError("along one dim, the kernel leaves `out` as it was")

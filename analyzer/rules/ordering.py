@@ -18,7 +18,7 @@ from .reductions import (
     REAL_FLOATS,
     reduced,
     reduced_dims,
-    require_kernel,
+    require_dtype,
     value_and_index,
 )
 
@@ -40,7 +40,7 @@ def sort(
     ctx.dim(dim, x.ndim)
     if x.dtype.is_complex:
         ctx.fail("complex numbers have no order")
-    require_kernel(ctx, x, x.dtype, dtypes_in("biuhgf"))
+    require_dtype(ctx, x, x.dtype, dtypes_in("biuhgf"))
     return new_like(ctx, x), new_like(ctx, x, INT64)
 
 
@@ -63,7 +63,7 @@ def topk(
     length, dim = _length(ctx, x, dim), ctx.dim(dim, x.ndim)
     ctx.require(ge(k, 0), "k is {}, and cannot be negative", k)
     ctx.require(le(k, length), "it takes the top {} of {} elements", k, length)
-    require_kernel(ctx, x, x.dtype, ORDERED_NUMBERS)
+    require_dtype(ctx, x, x.dtype, ORDERED_NUMBERS)
     sizes = [k if position == dim else size for position, size in enumerate(x.sizes)]
     return x.new(sizes), x.new(sizes, INT64)
 
@@ -79,13 +79,13 @@ def kthvalue(
 
 @rule("median.dim", "nanmedian.dim")
 def median_along(ctx: Context, x: Dense, dim: int, keepdim: bool = False) -> tuple[Dense, Dense]:
-    require_kernel(ctx, x, x.dtype, ORDERED_NUMBERS)
+    require_dtype(ctx, x, x.dtype, ORDERED_NUMBERS)
     return value_and_index(ctx, x, dim, keepdim)
 
 
 @rule("median.default", "nanmedian.default")
 def median(ctx: Context, x: Dense) -> Dense:
-    require_kernel(ctx, x, x.dtype, ORDERED_NUMBERS)
+    require_dtype(ctx, x, x.dtype, ORDERED_NUMBERS)
     return x.new(())
 
 
@@ -138,7 +138,7 @@ def histc(ctx: Context, x: Dense, bins: Size = 100, min: Any = 0, max: Any = 0) 
     ctx.require(ge(bins, 1), "it has {} bins, and needs at least 1", bins)
     _require_range(ctx, x, min, max, given=min != max)
     if x.device == "cpu":
-        require_kernel(ctx, x, x.dtype, REAL_FLOATS)
+        require_dtype(ctx, x, x.dtype, REAL_FLOATS)
     return x.new((bins,))
 
 
@@ -151,7 +151,7 @@ def histogram(
     weight: Dense | None = None,
     density: bool = False,
 ) -> tuple[Dense, Dense]:
-    require_kernel(ctx, x, x.dtype, _WIDE_FLOATS)
+    require_dtype(ctx, x, x.dtype, _WIDE_FLOATS)
     if isinstance(bins, Dense):
         _require_like(ctx, x, bins, "the tensor of edges")
         if bins.ndim != 1:

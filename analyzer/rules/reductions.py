@@ -24,7 +24,7 @@ _ALL_FLOATS = dtypes_in("hgfkc")
 _MAX_DIMS = 64
 
 
-def require_kernel(ctx: Context, x: Dense, dtype: DType, supported: frozenset[DType]) -> None:
+def require_dtype(ctx: Context, x: Dense, dtype: DType, supported: frozenset[DType]) -> None:
     """Require a dtype that the kernel is built for. An empty tensor may never reach the kernel."""
     if dtype in supported:
         return
@@ -80,7 +80,7 @@ def sum_(
     ctx: Context, x: Dense, dim: Dims = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Dense:
     result = reduced(ctx, x, dim, keepdim, accumulator(x, dtype))
-    require_kernel(ctx, x, result.dtype, SUMMABLE)
+    require_dtype(ctx, x, result.dtype, SUMMABLE)
     return result
 
 
@@ -88,7 +88,7 @@ def sum_(
 def nansum(
     ctx: Context, x: Dense, dim: Dims = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Dense:
-    require_kernel(ctx, x, FLOAT32 if x.dtype.is_integer else x.dtype, ORDERED)
+    require_dtype(ctx, x, FLOAT32 if x.dtype.is_integer else x.dtype, ORDERED)
     result = sum_(ctx, x, dim, keepdim, dtype)
     if x.dtype.kind >= Kind.FLOAT and result.dtype not in REAL_FLOATS:
         raise UnsupportedError(f"it sums floats as {result.dtype}")
@@ -116,14 +116,14 @@ def sum_to_size(ctx: Context, x: Dense, size: Sequence[Size]) -> Dense:
     require_broadcasts_to(ctx, size, x.sizes, "the result")
     if len(size) == x.ndim > 0 and ctx.branch(all_of(*map(eq, size, x.sizes))):
         return x
-    require_kernel(ctx, x, accumulator(x, None), SUMMABLE)
+    require_dtype(ctx, x, accumulator(x, None), SUMMABLE)
     return x.new(size, accumulator(x, None))
 
 
 @rule("amax", "amin", "max.default", "min.default")
 def amax(ctx: Context, x: Dense, dim: Dims = (), keepdim: bool = False) -> Dense:
     require_elements(ctx, x, dim)
-    require_kernel(ctx, x, x.dtype, ORDERED)
+    require_dtype(ctx, x, x.dtype, ORDERED)
     return reduced(ctx, x, dim, keepdim)
 
 
@@ -170,7 +170,7 @@ def is_all_true(ctx: Context, x: Dense) -> Dense:
 @rule("count_nonzero")
 def count_nonzero(ctx: Context, x: Dense, dim: Dims = None) -> Dense:
     if _names_no_dim(dim):
-        require_kernel(ctx, x, x.dtype, dtypes_in("bihgfkc"))
+        require_dtype(ctx, x, x.dtype, dtypes_in("bihgfkc"))
     return reduced(ctx, x, dim, False, INT64)
 
 
@@ -181,7 +181,7 @@ def hash_tensor(
     if mode != 0:
         ctx.fail("the only mode is 0")
     require_elements(ctx, x, dim)
-    require_kernel(ctx, x, x.dtype, ORDERED)
+    require_dtype(ctx, x, x.dtype, ORDERED)
     return reduced(ctx, x, dim, keepdim, UINT64)
 
 
@@ -190,7 +190,7 @@ def var(
     ctx: Context, x: Dense, dim: Dims = None, correction: Any = None, keepdim: bool = False
 ) -> Dense:
     require_inexact(ctx, x.dtype)
-    require_kernel(ctx, x, x.dtype, _ALL_FLOATS)
+    require_dtype(ctx, x, x.dtype, _ALL_FLOATS)
     return reduced(ctx, x, dim, keepdim, real_of(x.dtype))
 
 
@@ -262,7 +262,7 @@ def powsum(
     dtype: DType | None = None,
 ) -> Dense:
     result = reduced(ctx, x, dim, keepdim, norm_dtype(ctx, x, dtype))
-    require_kernel(ctx, x, dtype or x.dtype, _ALL_FLOATS)
+    require_dtype(ctx, x, dtype or x.dtype, _ALL_FLOATS)
     return result
 
 
@@ -317,5 +317,5 @@ def logsumexp(ctx: Context, x: Dense, dim: Dims, keepdim: bool = False) -> Dense
 def trace(ctx: Context, x: Dense) -> Dense:
     if x.ndim != 2:
         ctx.fail("the tensor has {} dims, and must be a matrix", x.ndim)
-    require_kernel(ctx, x, x.dtype, dtypes_in("ifc"))
+    require_dtype(ctx, x, x.dtype, dtypes_in("ifc"))
     return x.new((), accumulator(x, None))

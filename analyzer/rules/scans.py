@@ -9,7 +9,7 @@ from ..elementwise import new_like
 from ..registry import rule
 from ..values import Dense
 from .operands import dtypes_in
-from .reductions import FLOATS, ORDERED, accumulator, require_kernel
+from .reductions import FLOATS, ORDERED, accumulator, require_dtype
 
 
 @rule("cumsum", "cumprod")
@@ -17,14 +17,14 @@ def cumsum(ctx: Context, x: Dense, dim: int, dtype: DType | None = None) -> Dens
     ctx.dim(dim, x.ndim)
     dtype = accumulator(x, dtype)
     if x.ndim:
-        require_kernel(ctx, x, dtype, dtypes_in("ihgfc"))
+        require_dtype(ctx, x, dtype, dtypes_in("ihgfc"))
     return x.new(x.sizes, dtype)
 
 
 @rule("logcumsumexp", "_logcumsumexp")
 def logcumsumexp(ctx: Context, x: Dense, dim: int) -> Dense:
     ctx.dim(dim, x.ndim)
-    require_kernel(ctx, x, x.dtype, FLOATS)
+    require_dtype(ctx, x, x.dtype, FLOATS)
     return x.new(x.sizes)
 
 
@@ -32,7 +32,7 @@ def logcumsumexp(ctx: Context, x: Dense, dim: int) -> Dense:
 def cummax(ctx: Context, x: Dense, dim: int) -> tuple[Dense, Dense]:
     ctx.dim(dim, x.ndim)
     if x.ndim:
-        require_kernel(ctx, x, x.dtype, ORDERED)
+        require_dtype(ctx, x, x.dtype, ORDERED)
     return x.new(x.sizes), x.new(x.sizes, INT64)
 
 

@@ -62,6 +62,13 @@ def test_spectrograms(name):
     assert_matches_eager(*SPECTROGRAMS[name], sizes=range(7), b=range(3), limit=150)
 
 
+def test_a_matrix_made_from_sizes_is_not_taken_to_be_invertible():
+    def function(x):
+        return aten.linalg_inv.default(aten.ones_like.default(x))
+
+    assert analyze_function(function, "[n, n]").verdict == "unknown"
+
+
 def test_invertibility_is_a_data_condition():
     analysis = analyze_function(lambda x: aten.linalg_inv.default(x), "[m, n]")
     assert guard_texts(analysis) == ["m == n"]

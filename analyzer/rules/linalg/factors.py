@@ -13,6 +13,7 @@ from .matrices import (
     matrix_sizes,
     require_lapack,
     require_matrices,
+    require_regular,
     square_sizes,
     status,
 )
@@ -25,7 +26,7 @@ def cholesky_ex(
     square_sizes(ctx, x)
     require_lapack(ctx, x)
     if check_errors:
-        require_matrices(ctx, x, "positive definite")
+        require_regular(ctx, x, "positive definite")
     return column_major(ctx, x, x.sizes), status(x)
 
 
@@ -52,7 +53,7 @@ def lu_factor_ex(
     require_lapack(ctx, x)
     _require_pivoting(ctx, x, pivot)
     if check_errors:
-        require_matrices(ctx, x, "of full rank")
+        require_regular(ctx, x, "of full rank")
     pivots = x.new((*batch, ctx.minimum(rows, columns)), INT32)
     return column_major(ctx, x, x.sizes), pivots, status(x)
 

@@ -10,7 +10,7 @@ from ...dtypes import INT32, DType
 from ...elementwise import broadcast, with_open_strides
 from ...values import Dense, Sizes, new_dense, ordered_strides
 from ..operands import common_device, dtypes_in
-from ..reductions import require_kernel
+from ..reductions import require_dtype
 
 LAPACK = dtypes_in("fc")
 
@@ -37,12 +37,20 @@ def require_lapack(ctx: Context, x: Dense, *others: Dense) -> None:
             empty = any_of(x.is_empty, other.is_empty)
             ctx.doubt("it may or may not accept empty operands of two dtypes", empty)
             ctx.require(empty, "one operand is {} and another {}", x.dtype.name, other.dtype.name)
-    require_kernel(ctx, x, x.dtype, LAPACK)
+    require_dtype(ctx, x, x.dtype, LAPACK)
 
 
 def require_matrices(ctx: Context, x: Dense, being: str) -> None:
     """List a condition on the matrices' contents, such as being `invertible`."""
     ctx.require_data(f"{ctx.name_of(x)} is {being}", not_(x.is_empty))
+
+
+def require_regular(ctx: Context, x: Dense, being: str) -> None:
+    """As `require_matrices`, for what a matrix that sizes alone decide may well not be."""
+    if ctx.elements(x).from_data:
+        require_matrices(ctx, x, being)
+    else:
+        ctx.doubt(f"whether a matrix made from sizes is {being} is not followed", not_(x.is_empty))
 
 
 def column_major(

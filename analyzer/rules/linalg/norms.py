@@ -11,7 +11,7 @@ from ...context import Context
 from ...dtypes import DType, real_of
 from ...registry import rule
 from ...values import Dense, new_dense
-from ..reductions import norm_dtype, reduced, require_kernel, vector_norm
+from ..reductions import norm_dtype, reduced, require_dtype, vector_norm
 from .factors import svdvals
 from .matrices import LAPACK, matrix_sizes, require_matrices
 from .solving import inv_ex
@@ -41,7 +41,7 @@ def matrix_norm(
     rows, columns = ctx.dims(dim, x.ndim)
     result = reduced(ctx, x, dim, keepdim, norm_dtype(ctx, x, dtype))
     if ord in _SPECTRAL:
-        require_kernel(ctx, x, dtype or x.dtype, LAPACK)
+        require_dtype(ctx, x, dtype or x.dtype, LAPACK)
         require_matrices(ctx, x, "finite")
         # Kept dims are put back by a permutation, which leaves them other strides.
         result = new_dense(result.sizes, result.dtype, x.device, open_when=bool(keepdim))

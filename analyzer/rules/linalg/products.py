@@ -12,7 +12,7 @@ from ...elementwise import broadcast, new_like
 from ...registry import rule
 from ...values import Dense
 from ..operands import common_device, dtypes_in
-from ..reductions import FLOATS, accumulator, reduced, require_inexact, require_kernel
+from ..reductions import FLOATS, accumulator, reduced, require_dtype, require_inexact
 from .matrices import square_sizes
 from .solving import inv
 
@@ -30,7 +30,7 @@ def linalg_cross(ctx: Context, x: Dense, other: Dense, dim: int = -1) -> Dense:
             "the operands have {} and {} dims, and need the same, at least 1", x.ndim, other.ndim
         )
     _require_alike(ctx, x, other)
-    require_kernel(ctx, x, x.dtype, dtypes_in("ihgfc"))
+    require_dtype(ctx, x, x.dtype, dtypes_in("ihgfc"))
     dim = ctx.dim(dim, x.ndim)
     for size in (x.sizes[dim], other.sizes[dim]):
         ctx.require(eq(size, 3), "dim {} has size {}, and a cross product needs 3", dim, size)
@@ -82,7 +82,7 @@ def matrix_power(ctx: Context, x: Dense, n: int) -> Dense:
     if n < 0:
         x = inv(ctx, x)
     if abs(n) > 1:
-        require_kernel(ctx, x, x.dtype, dtypes_in("ihgfc"))
+        require_dtype(ctx, x, x.dtype, dtypes_in("ihgfc"))
     return x if n == -1 else x.new(x.sizes)
 
 
@@ -90,7 +90,7 @@ def matrix_power(ctx: Context, x: Dense, n: int) -> Dense:
 def matrix_exp(ctx: Context, x: Dense) -> Dense:
     _, side = square_sizes(ctx, x)
     require_inexact(ctx, x.dtype)
-    require_kernel(ctx, x, x.dtype, FLOATS)
+    require_dtype(ctx, x, x.dtype, FLOATS)
     if x.ndim > 3 and ctx.branch(eq(side, 1)):
         return new_like(ctx, x)
     if x.ndim > 3:

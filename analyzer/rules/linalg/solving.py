@@ -18,6 +18,7 @@ from .matrices import (
     matrix_sizes,
     require_lapack,
     require_matrices,
+    require_regular,
     solution_sizes,
     square_sizes,
     status,
@@ -31,7 +32,7 @@ def inv_ex(ctx: Context, x: Dense, check_errors: bool = False) -> tuple[Dense, D
     square_sizes(ctx, x)
     require_lapack(ctx, x)
     if check_errors:
-        require_matrices(ctx, x, "invertible")
+        require_regular(ctx, x, "invertible")
     return column_major(ctx, x, x.sizes), status(x)
 
 
@@ -67,7 +68,7 @@ def solve_with_factors(
     else:
         sizes = solution_sizes(ctx, a, B, left)
     if check_errors:
-        require_matrices(ctx, a, "invertible")
+        require_regular(ctx, a, "invertible")
     return _solution(ctx, a, sizes, left), *lu_factor_ex(ctx, a)
 
 
@@ -88,6 +89,8 @@ def solve(ctx: Context, a: Dense, B: Dense, left: bool = True) -> Dense:
 def solve_triangular(
     ctx: Context, a: Dense, B: Dense, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Dense:
+    if B.dtype is not a.dtype:
+        raise UnsupportedError("some layouts convert B to the dtype of A, and others refuse it")
     require_lapack(ctx, a, B)
     return column_major(ctx, a, solution_sizes(ctx, a, B, left))
 
@@ -101,13 +104,14 @@ def triangular_solve(
     transpose: bool = False,
     unitriangular: bool = False,
 ) -> tuple[Dense, Dense]:
-    solution = solve_triangular(ctx, A, b, upper)
+    solution = cholesky_solve(ctx, b, A)
     return solution, column_major(ctx, A, (*solution.sizes[:-2], *A.sizes[-2:]))
 
 
 @rule("cholesky_solve")
 def cholesky_solve(ctx: Context, b: Dense, input2: Dense, upper: bool = False) -> Dense:
-    return solve_triangular(ctx, input2, b, upper)
+    require_lapack(ctx, input2, b)
+    return column_major(ctx, b, solution_sizes(ctx, input2, b))
 
 
 @rule("linalg_lu_solve")

@@ -1,0 +1,42 @@
+"""Batches that are assembled from sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from math import factorial
+
+from ...solvers import product
+from ..context import Context
+from ..elementwise import require_broadcasts_to
+from ..registry import rule
+from ..values import Dense
+
+
+@rule("pad_sequence")
+def pad_sequence(
+    ctx: Context,
+    sequences: Sequence[Dense],
+    batch_first: bool = False,
+    padding_value: float = 0.0,
+    padding_side: str = "right",
+) -> Dense:
+    if not sequences or any(x.ndim == 0 for x in sequences):
+        ctx.fail("it takes one or more tensors, each with at least 1 dim")
+    if padding_side not in ("left", "right"):
+        ctx.fail("the side is `{}`, and must be left or right", padding_side)
+    features = sequences[0].sizes[1:]
+    for x in sequences:
+        require_broadcasts_to(ctx, x.sizes, (x.sizes[0], *features), "a sequence")
+    longest, count = reduce(ctx.maximum, [x.sizes[0] for x in sequences]), len(sequences)
+    return sequences[0].new((*((count, longest) if batch_first else (longest, count)), *features))
+
+
+@rule("combinations")
+def combinations(ctx: Context, x: Dense, r: int = 2, with_replacement: bool = False) -> Dense:
+    if x.ndim != 1 or r < 0:
+        ctx.fail("it takes a vector, and a length that is not negative")
+    if r == 0:
+        return x.new((0,))
+    step = 1 if with_replacement else -1
+    return x.new((product([x.sizes[0] + step * k for k in range(r)]) // factorial(r), r))
