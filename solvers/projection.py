@@ -343,6 +343,8 @@ def _leaves_room(low: _Bound, high: _Bound) -> Bool:
     """Some integer meets both bounds."""
     if 1 in (low.scale, high.scale):
         return le(low.value * high.scale, high.value * low.scale)
+    if low.scale == high.scale:
+        return le(high.value % high.scale, high.value - low.value)
     return le(ceildiv(low.value, low.scale), high.value // high.scale)
 
 

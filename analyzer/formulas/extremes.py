@@ -69,8 +69,16 @@ def count_where(facts: Facts, condition: Bool, sizes: Sequence[Size]) -> Size | 
     """How many positions meet a condition, if they form a box."""
     box, when, rest = _box(facts, Piece(condition, None, None), sizes)
     extents = dict(zip(position_names(len(sizes)), sizes))
-    extents.update({name: last - first + 1 for name, (first, last) in box.items()})
+    extents.update({name: _successor(last) - first for name, (first, last) in box.items()})
     return facts.choose(when, product(extents.values()), 0) if rest is True else None
+
+
+def _successor(value: Size) -> Size:
+    """`value + 1`, spelled `min(n, 5)` and not `min(n - 1, 4) + 1`."""
+    choice = value.atom if isinstance(value, Expr) else None
+    if choice is None or choice.kind != "min":
+        return value + 1
+    return minimum(*map(_successor, choice.args))
 
 
 def _within(box: Box) -> Bool:

@@ -157,9 +157,9 @@ class Enclosure(Internal):
         far = _LARGEST_SIZE >> 16
         return -math.inf if low < -far else low, math.inf if high > far else high
 
-    def preimage(self, spans: Spans) -> Spans | None:
+    def preimage(self, spans: Spans, domain: Span) -> Spans | None:
         found: list[Span] = []
-        pending = [(-_LARGEST_SIZE, -1), (0, _LARGEST_SIZE)]
+        pending = [(int(max(domain[0], -_LARGEST_SIZE)), int(min(domain[1], _LARGEST_SIZE)))]
         for _ in range(_MAX_BISECTIONS):
             if not pending:
                 return sets.normalised(found)

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
-from ...solvers import Size, eq, ge, ite, product, total
+from ...solvers import Expr, Size, all_of, eq, ge, ite, lt, product, total
+from ...solvers.expr import Atom, exact_quotient, polynomial
+from ...solvers.facts import Facts
+from ...solvers.projection import rewrite_atoms
+from ...solvers.walk import subterms
 from .extremes import hull, loosened
-from .pieces import Contents, Piece, Target
+from .pieces import Contents, Piece, Target, positions_in
 
 
 def _groups(out: Target, old: Sequence[Size], new: Sequence[Size]) -> list[tuple[int, int]]:
@@ -26,6 +31,36 @@ def flat_index(indices: Sequence[Size], sizes: Sequence[Size]) -> Size:
 def unravelled(flat: Size, sizes: Sequence[Size]) -> list[Size]:
     quotients = [flat // product(sizes[dim + 1 :]) for dim in range(len(sizes))]
     return [*quotients[:1], *[index % size for index, size in zip(quotients[1:], sizes[1:])]]
+
+
+def split_off(value: Size, step: Size) -> tuple[Size, Size]:
+    """Some `(q, r)` with `value == q*step + r`: the terms that the step divides make up `q`."""
+    const = value.const if isinstance(value, Expr) else value
+    terms = [polynomial({m: c}) for m, c in value.terms] if isinstance(value, Expr) else []
+    quotient = total([q for term in terms if (q := exact_quotient(term, step)) is not None])
+    if isinstance(step, int):
+        quotient += const // step
+    return quotient, value - quotient * step
+
+
+def divisions_in(value: object) -> list[Atom]:
+    """The quotients and remainders of positions."""
+    return [
+        term
+        for term in subterms(value)
+        if isinstance(term, Atom) and term.kind in ("div", "mod") and positions_in(term)
+    ]
+
+
+def undivided(facts: Facts, value: Any) -> Any:
+    """The formula or condition, with `(i*n + j) // n` as `i` where `j` is an index below `n`."""
+    values = {}
+    for division in divisions_in(value):
+        dividend, divisor = division.args
+        quotient, rest = split_off(dividend, divisor)
+        if facts.decide(all_of(ge(rest, 0), lt(rest, divisor))):
+            values[division] = quotient if division.kind == "div" else rest
+    return undivided(facts, rewrite_atoms(value, values.get)) if values else facts.simplify(value)
 
 
 def reshaped(out: Target, x: Contents) -> Sequence[Piece]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...solvers import Bool, Size, all_of, any_of, eq
@@ -10,6 +11,7 @@ from ...solvers.expr import TooComplexError
 from ..dtypes import DType
 from ..elements import Constant, Derived, Either, Elements, Overwritten, Placed
 from .extremes import hull, loosened
+from .moves import divisions_in, undivided
 from .pieces import Contents, Piece, Target, anything, exactly, inside
 from .tables import table_formula
 from .writes import after_write
@@ -34,6 +36,11 @@ def contents_of(ctx: Context, tensor: Dense) -> Contents:
     """What the facts of this path tell of the tensor's elements."""
     operand = Operand(ctx.elements(tensor), tensor.dtype, tensor.sizes)
     return _Reader(ctx).read(operand)
+
+
+def _is_plain(piece: Piece) -> bool:
+    """Whether there is nothing in it that the ranges of positions could simplify."""
+    return piece.when is True and piece.sure and not divisions_in(piece.low)
 
 
 class _Reader:
@@ -108,11 +115,11 @@ class _Reader:
 
     def _tidied(self, pieces: Sequence[Piece], operand: Operand) -> Sequence[Piece]:
         facts, sizes = self._facts, operand.sizes
-        if len(pieces) == 1 and pieces[0].when is True and pieces[0].sure and 1 not in sizes:
+        if len(pieces) == 1 and 1 not in sizes and _is_plain(pieces[0]):
             return pieces
         names = sorted({name for piece in pieces for name in piece.positions})
         with facts.assuming(inside(sizes, names)) as possible:
-            simple = [piece.mapped(facts.simplify) for piece in pieces if possible]
+            simple = [piece.mapped(partial(undivided, facts)) for piece in pieces if possible]
         alike: dict[Piece, list[Bool]] = {}
         for piece in simple:
             if piece.when is not False:

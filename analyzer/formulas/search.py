@@ -3,31 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import islice, product
 from math import prod
 from typing import TYPE_CHECKING
 
-from ...solvers import Bool, Size, all_of, any_of, holds
+from ...solvers import Bool, Size, all_of, any_of, holds, substitute, symbols_of
 from ...solvers.cond import Junction, not_, pieces, within
 from ...solvers.expr import Atom, TooComplexError
+from ...solvers.facts import Facts
 from ...solvers.projection import project, rewrite_atoms
 from ...solvers.prover import related
 from ...solvers.walk import subterms
+from .extremes import span
 from .pieces import inside, position_names, positions_in
 from .tables import internal_calls
 
 if TYPE_CHECKING:
     from ..paths import Paths
 
-MAX_VISITED = 50_000  # Positions that are tried one by one.
+_MAX_VISITED = 50_000  # Positions that are tried one by one.
 _MAX_UNFOLDED = 6
+_MAX_CORNERS = 8
 
 
-def every_position(sizes: Sequence[Size], names: frozenset[str]) -> Iterator[dict[str, int]] | None:
+def _every_position(
+    sizes: Sequence[Size], names: frozenset[str]
+) -> Iterator[dict[str, int]] | None:
     """Each value of the named positions, if their dims are fixed and small."""
     extents = {n: size for n, size in zip(position_names(len(sizes)), sizes) if n in names}
     fixed = [size for size in extents.values() if isinstance(size, int)]
-    if len(fixed) < len(names) or prod(fixed) > MAX_VISITED:
+    if len(fixed) < len(names) or prod(fixed) > _MAX_VISITED:
         return None
     return (dict(zip(extents, point)) for point in product(*map(range, fixed)))
 
@@ -40,14 +45,15 @@ def somewhere(ctx: Paths, condition: Bool, sizes: Sequence[Size]) -> tuple[Bool,
         condition = possible and ctx.facts.simplify(condition)
     if isinstance(condition, bool):
         return all_of(condition, inside(sizes, ())), True
-    points = every_position(sizes, condition.symbols)
+    points = _every_position(sizes, condition.symbols)
     if points is not None:
         return any(holds(condition, point) for point in points) and inside(sizes, ()), True
     try:
-        plain, exact = _without_calls(condition, _MAX_UNFOLDED)
+        with ctx.facts.assuming(domain):
+            plain, exact = _without_calls(ctx.facts, condition, _MAX_UNFOLDED)
     except TooComplexError:
         return True, False
-    given = related(ctx.facts.conditions, all_of(domain, condition).symbols - names)  # type: ignore[union-attr]
+    given = related(ctx.facts.conditions, (symbols_of(domain) | condition.symbols) - names)
     result, projected = project([domain, plain], names, given, ctx.prover)
     if not projected and not ctx.is_possible(all_of(domain, plain)):
         return False, True
@@ -55,20 +61,29 @@ def somewhere(ctx: Paths, condition: Bool, sizes: Sequence[Size]) -> tuple[Bool,
     return result, (exact and projected) or result is False
 
 
-def _without_calls(condition: Bool, depth: int) -> tuple[Bool, bool]:
+def at_a_corner(condition: Bool, sizes: Sequence[Size]) -> Bool:
+    """A sufficient condition for `somewhere`: it holds where each position is first or last."""
+    extents = dict(zip(position_names(len(sizes)), sizes))
+    names = sorted(positions_in(condition))
+    corners = islice(product(*[(0, extents[name] - 1) for name in names]), _MAX_CORNERS)
+    found = [substitute(condition, dict(zip(names, corner))) for corner in corners]
+    return all_of(inside(sizes, ()), any_of(*[c for c in found if not internal_calls(c)]))
+
+
+def _without_calls(facts: Facts, condition: Bool, depth: int) -> tuple[Bool, bool]:
     """A necessary condition on the arguments of internal functions, and whether it is exact."""
     calls = internal_calls(condition)
     if isinstance(condition, bool) or not calls:
         return condition, True
     if isinstance(condition, Junction):
-        parts = [_without_calls(part, depth) for part in condition.parts]
+        parts = [_without_calls(facts, part, depth) for part in condition.parts]
         combine = all_of if condition.conjunctive else any_of
         return combine(*[part for part, _ in parts]), all(exact for _, exact in parts)
     call = condition.poly.atom
     if call in calls and len(call.args) == 2:
-        spans = call.args[0].preimage(condition.spans)
+        spans = call.args[0].preimage(condition.spans, span(facts, call.args[1]))
         if spans is not None:
-            return _without_calls(within(call.args[1], spans), depth)
+            return _without_calls(facts, within(call.args[1], spans), depth)
     for term in subterms(condition) if depth else ():
         if isinstance(term, Atom) and term.kind in ("min", "max", "ite") and internal_calls(term):
             choice, *sides = pieces(term)
@@ -76,5 +91,5 @@ def _without_calls(condition: Bool, depth: int) -> tuple[Bool, bool]:
                 all_of(when, rewrite_atoms(condition, {term: side}.get))
                 for when, side in zip((choice, not_(choice)), sides)
             ]
-            return _without_calls(any_of(*cases), depth - 1)
+            return _without_calls(facts, any_of(*cases), depth - 1)
     return True, False

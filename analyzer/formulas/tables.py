@@ -25,8 +25,8 @@ class Internal(Function):
         fixed = [arg for arg in args if isinstance(arg, int)]
         return self.evaluate(fixed, {}) if len(fixed) == len(args) else super().__call__(*args)
 
-    def preimage(self, spans: Spans) -> Spans | None:
-        """The arguments at which a function of one argument is in the set, if they can be found."""
+    def preimage(self, spans: Spans, domain: Span) -> Spans | None:
+        """Where in its domain a function of one argument is in the set, if that can be found."""
         raise NotImplementedError
 
 
@@ -71,7 +71,7 @@ class Lookup(Internal):
         part = self.table.values[first : last + 1]
         return min(part), max(part)
 
-    def preimage(self, spans: Spans) -> Spans | None:
+    def preimage(self, spans: Spans, domain: Span) -> Spans | None:
         values = self.table.values
         wanted = {value for value in set(values) if sets.contains(spans, value)}
         hits: list[Span] = [(i, i) for i, value in enumerate(values) if value in wanted]

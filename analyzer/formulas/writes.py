@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from operator import mul
 from typing import NamedTuple
 
-from ...solvers import Expr, Size, all_of, eq, ge, lt, not_, product, total
-from ...solvers.expr import exact_quotient, polynomial
+from ...solvers import Size, all_of, eq, ge, lt, not_, product, total
+from ...solvers.expr import exact_quotient
 from ..layout import gapless_order
 from ..values import Layout, contiguous_strides
-from .moves import unravelled
+from .moves import split_off, unravelled
 from .pieces import Contents, Piece, Target, inside
 
 
@@ -56,7 +56,7 @@ def _runs(
         runs = [_Run(0)] * len(sizes)
         offset = out.facts.simplify(view.offset - base.offset)
         for dim in order:
-            start, offset = _split(offset, base.strides[dim])
+            start, offset = split_off(offset, base.strides[dim])
             runs[dim] = _Run(start)
         for own, (size, stride) in enumerate(zip(view_sizes, view.strides)):
             steps = [(dim, exact_quotient(stride, base.strides[dim])) for dim in order]
@@ -68,13 +68,3 @@ def _runs(
         ends = [s if dim is None else s + step * (view_sizes[dim] - 1) for s, step, dim in runs]
         fits = all_of(*[ge(run.start, 0) for run in runs], *map(lt, ends, sizes))
         return runs if offset == 0 and out.facts.decide(fits) else None
-
-
-def _split(offset: Size, stride: Size) -> tuple[Size, Size]:
-    """Some `(q, r)` with `offset == q*stride + r`. The caller checks that `q` is an index."""
-    const = offset.const if isinstance(offset, Expr) else offset
-    terms = [polynomial({m: c}) for m, c in offset.terms] if isinstance(offset, Expr) else []
-    quotient = total([q for term in terms if (q := exact_quotient(term, stride)) is not None])
-    if isinstance(stride, int):
-        quotient += const // stride
-    return quotient, offset - quotient * stride

@@ -239,7 +239,9 @@ def constant_pad(out: Target, x: Contents, pad: Sequence[Size], value: Any = 0) 
 def pad(
     out: Target, x: Contents, pad: Sequence[Size], mode: str = "constant", value: Any = None
 ) -> Pieces:
-    return constant_pad(out, x, pad, value or 0) if mode == "constant" else some_of(out, x)
+    if mode != "constant":
+        return some_of(out, x)
+    return constant_pad(out, x, pad, 0 if value is None else value)
 
 
 @recipe("tril")

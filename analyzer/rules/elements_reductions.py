@@ -194,7 +194,8 @@ def _file_quantifier(name: str, sign: int) -> None:
     def fold(out: Target, row: Pieces, length: Size) -> Piece:
         counted = _total(out, row, length)
         enough = 1 if sign > 0 else length
-        low, high = [end is None or ge(end, enough) for end in (counted.low or 0, counted.high)]
+        low = counted.low is not None and ge(counted.low, enough)
+        high = counted.high is None or ge(counted.high, enough)
         return counted._replace(low=ite(low, 1, 0), high=ite(high, 1, 0))
 
     @recipe(name)
@@ -217,12 +218,22 @@ def argsort(out: Target, x: Contents, dim: int = -1, *args: Any, **options: Any)
     return _places(x, dim)
 
 
-@recipe("sort", "mode", "median.dim", "nanmedian.dim", "cummax", "cummin")
+@recipe("mode", "median.dim", "nanmedian.dim", "cummax", "cummin")
 def ordered(out: Target, x: Contents, dim: int = -1, *args: Any, **options: Any) -> Pieces:
     return _places(x, dim) if out.which else some_of(out, x, x.from_data)
 
 
-@recipe("topk", "kthvalue")
+@recipe("sort")
+def sort(out: Target, x: Contents, dim: int = -1, *args: Any, **options: Any) -> Pieces:
+    return ordered(out, x, dim)
+
+
+@recipe("kthvalue")
+def kthvalue(out: Target, x: Contents, k: Size, dim: int = -1, keepdim: bool = False) -> Pieces:
+    return ordered(out, x, dim)
+
+
+@recipe("topk")
 def topk(out: Target, x: Contents, k: Size, dim: int = -1, *args: Any, **options: Any) -> Pieces:
     return ordered(out, x, dim)
 

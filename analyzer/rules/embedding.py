@@ -42,6 +42,8 @@ def embedding_renorm(
     if x.ndim != 2:
         ctx.fail("the table has {} dims, and must have 2", x.ndim)
     require_index_dtype(ctx, indices)
+    if not x.dtype.is_float and not x.dtype.is_complex:
+        ctx.require(indices.is_empty, "the table is {}, and has no norm", x.dtype.name)
     rows = x.sizes[0]
     require_indices(ctx, indices, -rows, rows - 1, f"the table has {text(rows)} rows")
     return as_data(ctx.call("clone.default", x))
@@ -80,6 +82,8 @@ def _bags(
     padding_idx: int | None = None,
 ) -> tuple[Dense, ...]:
     device = common_device(ctx, (weight, indices, offsets, per_sample_weights), cpu_scalars=False)
+    if not _SUM <= mode <= _MAX:
+        raise UnsupportedError(f"{mode} is not a mode")
     if indices.dtype is not offsets.dtype:
         dtype = promoted(ctx, indices.dtype, offsets.dtype)
         indices, offsets = [ctx.call("to.dtype", part, dtype) for part in (indices, offsets)]

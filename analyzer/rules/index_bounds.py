@@ -11,8 +11,9 @@ from ..formulas.extremes import Reach, reach
 from ..formulas.integers import truth
 from ..formulas.pieces import Piece
 from ..formulas.reading import contents_of
-from ..formulas.search import somewhere
+from ..formulas.search import at_a_corner, somewhere
 from ..values import Dense
+from .elements_distinct import distinct_values
 
 
 def require_index_dtype(ctx: Context, index: Dense, narrow: bool = True) -> None:
@@ -44,6 +45,9 @@ def require_indices(
     if when is False or index.device == "meta":
         return
     ctx.require(high is None or implies(when, le(low, high)), "there is an index, and {}", what)
+    if high is not None and (count := distinct_values(ctx.elements(index))) != 1:
+        reason = "the indices take {} different values, and {}"
+        ctx.require(implies(when, le(count, high - low + 1)), reason, count, what)
     open_to_data: list[Bool] = []
     for piece in contents_of(ctx, index).pieces:
         unsure = _require_piece(ctx, piece.only_where(when), index.sizes, low, high, what)
@@ -84,9 +88,10 @@ def _require_piece(
     if piece.sure:
         below = piece.high is not None and lt(piece.high, low)
         above = piece.low is not None and high is not None and gt(piece.low, high)
-        outside, exact = somewhere(ctx, all_of(piece.when, any_of(below, above)), sizes)
-        if exact:
-            ctx.require(not_(outside), "an index is out of range, and {}", what)
+        leaves = all_of(piece.when, any_of(below, above))
+        outside, exact = somewhere(ctx, leaves, sizes)
+        surely = outside if exact else at_a_corner(leaves, sizes)
+        ctx.require(not_(surely), "an index is out of range, and {}", what)
         if piece.is_exact:
             return False if exact else all_of(unsure, outside)
     if piece.low is None or piece.high is None:

@@ -1,0 +1,194 @@
+"""Indices computed from sizes give exact guards, and indices from contents give data conditions."""
+
+import math
+
+import pytest
+import torch
+from torch.nn.functional import embedding, pad
+
+from shapeproof.analyzer.analysis import analyze
+from support.oracle import analyze_function, assert_agrees, grid, guard_texts
+
+
+def steps(x, **options):
+    return torch.arange(x.shape[0], **options)
+
+
+def distances(x):
+    return steps(x)[:, None] - steps(x)
+
+
+def t5_buckets(x):
+    relative = -distances(x)
+    buckets = (relative > 0).to(torch.long) * 16
+    relative = torch.abs(relative)
+    large = 8 + (torch.log(relative.float() / 8) / math.log(16) * 8).to(torch.long)
+    large = torch.min(large, torch.full_like(large, 15))
+    return buckets + torch.where(relative < 8, relative, large)
+
+
+def deberta_buckets(x):
+    relative = distances(x)
+    far = torch.where((relative < 4) & (relative > -4), 3, torch.abs(relative))
+    logged = torch.ceil(torch.log(far / 4) / math.log(15 / 4) * 3) + 4
+    buckets = torch.where(far <= 4, relative.type_as(logged), logged * torch.sign(relative))
+    return torch.clamp(buckets.long() + 8, 0, 15)
+
+
+def shifted_tail(x):
+    index = steps(x)
+    index[1:].add_(10)
+    return index
+
+
+def stale_view(x):
+    index = steps(x)
+    tail = index[1:]
+    index.mul_(2)
+    return tail
+
+
+def refilled(x):
+    index = steps(x)
+    index[4:].fill_(0)
+    return index
+
+
+def flat_write(x):
+    index = distances(x)
+    index.view(-1).abs_()
+    return index
+
+
+def grid_offsets(x):
+    rows, columns = torch.meshgrid(steps(x), steps(x), indexing="ij")
+    points = torch.stack([rows, columns]).flatten(1)
+    offsets = (points[:, :, None] - points[:, None, :]).permute(1, 2, 0).contiguous()
+    offsets.select(2, 0).add_(x.shape[0] - 1).mul_(2 * x.shape[0] - 1)
+    offsets.select(2, 1).add_(x.shape[0] - 1)
+    return offsets.sum(-1)
+
+
+# The index, the rows of the table, and the greatest length that runs (None if all do).
+COMPUTED = {
+    "arange": (steps, 16, 16),
+    "offset": (lambda x: steps(x) + 2, 16, 14),
+    "stepped": (lambda x: torch.arange(0, x.shape[0], 3), 16, 18),
+    "reversed": (lambda x: steps(x).flip(0)[:1], 16, 16),
+    "sliced": (lambda x: steps(x)[:-3], 16, 19),
+    "clamped": (lambda x: steps(x).clamp(max=15), 16, None),
+    "clamped too late": (lambda x: steps(x).clamp(max=16), 16, 16),
+    "halved": (lambda x: steps(x) // 2, 16, 32),
+    "wrapped": (lambda x: steps(x) % 16, 16, None),
+    "wrapped too late": (lambda x: (steps(x) + 5) % 20, 16, 11),
+    "distances": (lambda x: distances(x) + 7, 15, 8),
+    "absolute distances": (lambda x: distances(x).abs(), 16, 16),
+    "lower triangle": (lambda x: distances(x).tril(), 16, 16),
+    "flattened": (lambda x: (steps(x)[:, None] + steps(x)).reshape(-1), 16, 8),
+    "joined": (lambda x: torch.cat([steps(x), steps(x) * 2]), 16, 8),
+    "padded": (lambda x: pad(steps(x), (1, 0))[:-1], 16, 17),
+    "rolled": (lambda x: steps(x).roll(1)[1:], 16, 17),
+    "repeated": (lambda x: steps(x).repeat(2), 16, 16),
+    "gathered": (lambda x: (steps(x) * 2)[steps(x) // 2], 16, 16),
+    "narrowed by where": (lambda x: torch.where(steps(x) < 16, steps(x), 0), 16, None),
+    "counted ones": (lambda x: torch.ones_like(x, dtype=torch.long).cumsum(0), 16, 15),
+    "counted float ones": (lambda x: torch.ones_like(x).cumsum(0).long() - 1, 16, 16),
+    "counted flags": (lambda x: (steps(x) >= 3).sum(0, keepdim=True), 16, 18),
+    "triangular numbers": (lambda x: steps(x).cumsum(0), 16, 6),
+    "size as a tensor": (lambda x: torch.zeros_like(x).long() + x.shape[0], 16, 15),
+    "through int32": (lambda x: steps(x, dtype=torch.int32), 16, 16),
+    "through uint8": (lambda x: (steps(x) * 10).to(torch.uint8).long(), 256, None),
+    "through int8": (lambda x: (steps(x) * 10).to(torch.int8).long(), 256, 13),
+    "through bfloat16": (lambda x: (steps(x) + 490).bfloat16().long(), 512, 21),
+    "scaled by a float": (lambda x: (steps(x) * 0.7).long(), 14, 20),
+    "t5": (t5_buckets, 32, None),
+    "t5 with few rows": (t5_buckets, 27, 23),
+    "deberta": (deberta_buckets, 16, None),
+    "written through a view": (shifted_tail, 16, 6),
+    "written through its base": (stale_view, 16, 8),
+    "overwritten": (refilled, 4, None),
+    "written through a reshape": (flat_write, 16, 16),
+    "order of contents": (lambda x: x.argsort()[None], 16, 16),
+}
+
+
+@pytest.mark.parametrize("name", COMPUTED)
+def test_an_index_from_sizes_is_a_guard(name):
+    index, rows, longest = COMPUTED[name]
+    analysis = analyze_function(lambda x, w: embedding(index(x), w), "[s]", f"[{rows}, 2]")
+    assert guard_texts(analysis) == ([] if longest is None else [f"s <= {longest}"])
+    assert not analysis.data_conditions
+    edge = longest or 30
+    assert_agrees(analysis, grid(analysis, [0, 1, 2, edge - 1, edge, edge + 1, 2 * edge]))
+
+
+def test_an_index_fits_a_table_of_symbolic_size():
+    analysis = analyze_function(lambda x, w: w[distances(x) + x.shape[0] - 1], "[s]", "[n]")
+    assert_agrees(analysis, grid(analysis, range(5), n=range(9)))
+
+
+def test_a_window_table_built_in_place_is_exact():
+    analysis = analyze_function(lambda x, w: embedding(grid_offsets(x), w), "[3]", "[n, 2]")
+    assert guard_texts(analysis) == ["n >= 25"]
+    assert_agrees(analysis, grid(analysis, [24, 25]))
+
+
+def test_an_index_that_is_not_followed_is_inexact_and_no_data_condition():
+    analysis = analyze_function(lambda x, w: w[(steps(x) + 1).cumprod(0)], "[s]", "[16]")
+    assert not analysis.exact
+    assert not analysis.data_conditions
+
+
+def shifted_right(ids):
+    buffer = ids.new_zeros(ids.shape)
+    buffer[:, 1:].copy_(ids[:, :-1])
+    return buffer
+
+
+@pytest.mark.parametrize(
+    ("index", "guards", "conditions"),
+    [
+        (lambda ids: ids, [], 1),
+        (shifted_right, [], 1),
+        (lambda ids: (ids != 1).long().cumsum(1), [], 1),
+        (lambda ids: ids.clamp(0, 15), [], 0),
+        (lambda ids: ids % 16, [], 0),
+        (lambda ids: (ids > 0).long(), [], 0),
+        (lambda ids: torch.zeros_like(ids), [], 0),
+        (lambda ids: ids.clamp(0, 3) + torch.arange(ids.shape[1]), ["s <= 16"], 1),
+        (lambda ids: torch.cat([ids, torch.arange(ids.shape[1])[None]], 1), ["s <= 16"], 1),
+    ],
+)
+def test_an_index_from_contents_is_a_data_condition(index, guards, conditions):
+    analysis = analyze_function(lambda x, w: embedding(index(x), w), "int64[1, s]", "[16, 2]")
+    assert (guard_texts(analysis), len(analysis.data_conditions)) == (guards, conditions)
+    assert_agrees(analysis, grid(analysis, [0, 1, 2, 16, 17]))
+
+
+def test_no_contents_index_an_empty_table():
+    analysis = analyze_function(lambda x, w: embedding(x, w), "int64[s]", "[n, 2]")
+    assert [c.condition for c in analysis.data_conditions] == ["0 <= x[...] < n"]
+    assert_agrees(analysis, grid(analysis, range(3)))
+
+
+class Buffered(torch.nn.Module):
+    def __init__(self, places):
+        super().__init__()
+        self.register_buffer("places", torch.tensor(places))
+        self.table = torch.nn.Embedding(8, 2)
+
+    def forward(self, x):
+        return self.table(self.places[: x.shape[0]])
+
+
+@pytest.mark.parametrize(
+    ("places", "guards"),
+    [(range(12), ["s <= 8"]), ([3, 1, 4, 1, 5, 9, 2, 6], ["s <= 5"]), ([3, 1, 4, 1, 5], [])],
+)
+def test_a_buffer_is_read_as_far_as_a_size_reaches(places, guards):
+    dynamic = ({0: torch.export.Dim.AUTO},)
+    program = torch.export.export(Buffered(list(places)), (torch.ones(3),), dynamic_shapes=dynamic)
+    analysis = analyze(program, {"x": "[s]"}, (), True)
+    assert guard_texts(analysis) == guards
+    assert not analysis.data_conditions
+    assert_agrees(analysis, grid(analysis, range(14)))

@@ -1,0 +1,18 @@
+"""A slice of tests/sweeps/fuzz_dense.py."""
+
+from support.dense_steps import STEPS
+from support.fuzzing import judge_safely, reproducer
+from support.random_graphs import random_program
+
+
+def test_random_graphs_agree_with_real_runs():
+    seeds, inexact, runs = range(200), 0, 0
+    for seed in seeds:
+        program = random_program(seed, STEPS)
+        outcome = judge_safely(program, seed)
+        assert not outcome.problem, reproducer(program, seed)
+        inexact += bool(outcome.doubts)
+        runs += outcome.runs
+    # Giving up, or building graphs that never run, must not pass for agreement.
+    assert inexact <= len(seeds) // 20
+    assert runs >= 4 * len(seeds)
