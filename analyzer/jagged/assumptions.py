@@ -43,6 +43,9 @@ def _whole(binder: Binder, node: ast.expr) -> Bool | None:
             x = _input_named(binder, left)
             strides = x.values.form.layouts[0].strides
             return all_of(not_(x.structure.holes), strides_are_contiguous(x.values.sizes, strides))
+        case ast.Compare(ops=[ast.NotEq()]):
+            equal = _whole(binder, ast.Compare(node.left, [ast.Eq()], node.comparators))
+            return None if equal is None else not_(equal)
         case ast.Compare(ops=ops) if all(isinstance(op, ast.Eq) for op in ops):
             sides = [_structure(binder, side) for side in (node.left, *node.comparators)]
             named = [side for side in sides if side is not None]

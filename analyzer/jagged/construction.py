@@ -25,7 +25,7 @@ from .structure import (
 )
 from .table import jagged_rule
 from .value import Jagged
-from .vectors import differences, read, remember, tidied
+from .vectors import copied_from_cpu, differences, read, remember, tidied
 
 
 def _built(ctx: Context, values: Dense, structure: Structure, dim: int = 1) -> Jagged:
@@ -124,6 +124,8 @@ def from_jagged(
         structure = packed(ctx, values, read(ctx, lengths), why).structure
     else:
         structure = _structure(ctx, offsets, lengths)
+        if lengths is None and offsets.device != "cpu":
+            structure = structure._replace(host_offsets=copied_from_cpu(ctx, offsets))
     for bound in (min_seqlen, max_seqlen):
         if isinstance(bound, Dense):
             raise UnsupportedError("a bound on the lengths is a tensor")

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...solvers import Size, eq, ge
 from ..context import Context, UnsupportedError
+from ..dtypes import COMPLEX32
 from ..elements import DATA
 from ..graph import Device
 from ..layout import CONTIGUOUS, PRESERVE
@@ -92,6 +93,11 @@ def converted(ctx: Context, op: str, x: Any, *args: Any, **kwargs: Any) -> Any:
             return x
     values = ctx.call(op, x.values, *args, **kwargs)
     return x if values is x.values else _carried(ctx, x, values)
+
+
+@jagged_rule("chalf.default")
+def chalf(ctx: Context, x: Jagged, memory_format: str | None = None) -> Any:
+    return converted(ctx, "aten.to.dtype", x, COMPLEX32, memory_format=memory_format)
 
 
 @family("_pin_memory.default", "pin_memory.default")

@@ -24,7 +24,7 @@ class Group:
 
     structure: Structure
     shortest: int
-    has_lengths: Size  # 0 or 1.
+    has_lengths: Size  # Positive if it has them.
     unused: Size  # Rows of the values that no component has.
     # Made-up offsets and lengths, shared by all groups so that equal nested ints get one object.
     made: dict[Any, tuple[Any, Any]] = field(default_factory=dict)

@@ -14,6 +14,7 @@ from .checks import refusal
 from .pointwise import ALIASES, pointwise
 from .structure import registry_of
 from .table import jagged_rule
+from .unifying import meetings, unified
 from .value import Jagged
 from .vectors import last_write
 
@@ -50,7 +51,7 @@ def _check_operands(ctx: Context, args: Sequence[Any], kwargs: Mapping[str, Any]
 def _apply(ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if "out" in kwargs:
         raise UnsupportedError("it writes to `out`")
-    if op.startswith("torch.nested."):
+    if op.startswith(("torch.nested.", "shapeproof.")):
         return ctx.apply_rule(op, args, kwargs)
     function = jagged_rule.find(op)
     if function is not None:
@@ -72,6 +73,8 @@ def dispatch(ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, An
         registry.node = (ctx.site, next_serial())
     ctx.memoisable = False
     _check_operands(ctx, args, kwargs)
+    if (log := meetings.get()) is not None and op.startswith("aten."):
+        args, kwargs = unified(ctx, op, args, kwargs, log)
     result = _apply(ctx, op, args, kwargs)
     if ctx.state.get("backward"):
         from .backward import check_backward

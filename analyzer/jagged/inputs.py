@@ -18,6 +18,8 @@ from ...solvers import (
     implies,
     le,
     maximum,
+    not_,
+    select,
     symbol,
     symbol_name,
     symbols_of,
@@ -45,12 +47,6 @@ def registry_of_inputs(binder: Binder) -> Registry:
     return registry
 
 
-def _flag(binder: Binder, name: str) -> Size:
-    flag = binder.new_symbol(name, 0)
-    binder.assume(le(flag, 1))
-    return flag
-
-
 def _stored(label: str, sizes: Sizes, like: Any, strides: Sizes, offset: Size = 0) -> Dense:
     dtype, device = like
     layout = Layout(strides, offset, maximum(offset + extent(sizes, strides), 0) * dtype.itemsize)
@@ -66,10 +62,10 @@ def _new_group(binder: Binder, label: str, spec: Spec, name: str, device: str) -
     length = element(name, INDEX, batch, shortest)
     has_lengths: Size = int("holes" in spec.options)
     if spec.layout == "any" and not has_lengths:
-        has_lengths = _flag(binder, f"holes({label})")
+        has_lengths = binder.new_symbol(f"holes({label})", None)
     unused = binder.new_symbol(f"unused_rows({label})", 0) if has_lengths != 0 else 0
-    binder.assume(any_of(eq(has_lengths, 1), eq(unused, 0)))
-    holes = described(eq(has_lengths, 1), f"{label} has holes", f"{label} is contiguous (no holes)")
+    binder.assume(any_of(ge(has_lengths, 1), eq(unused, 0)))
+    holes = described(ge(has_lengths, 1), f"{label} has holes", f"{label} is contiguous (no holes)")
     offsets = _stored(f"{label}.offsets()", (batch + 1,), (INT64, device), (1,))
     lengths = _stored(f"{label}.lengths()", (batch,), (INT64, device), (1,))
     start = sum_of(INDEX, length) if holes is False else None
@@ -89,9 +85,13 @@ def _new_group(binder: Binder, label: str, spec: Spec, name: str, device: str) -
     return group
 
 
+def _has_holes(group: Group, wanted: Bool) -> Bool:
+    return select(wanted, group.structure.holes, not_(group.structure.holes))
+
+
 def _sharing_implies(first: Group, second: Group) -> Bool:
     one, other = first.structure, second.structure
-    alike = all_of(equal_lengths(one, other), eq(first.has_lengths, second.has_lengths))
+    alike = all_of(equal_lengths(one, other), _has_holes(first, second.structure.holes))
     return implies(eq(one.nested_int.size, other.nested_int.size), alike)
 
 
@@ -112,7 +112,7 @@ def _group(binder: Binder, label: str, spec: Spec, device: str) -> Group:
     group = registry.groups[name]
     first = group.structure.nested_int.label
     same_batch = eq(group.structure.batch, spec.sizes[0])
-    same_holes = spec.layout == "any" or eq(group.has_lengths, int("holes" in spec.options))
+    same_holes = spec.layout == "any" or _has_holes(group, "holes" in spec.options)
     if same_batch is False or same_holes is False:
         raise SpecError(
             f"`{first}` and `{label}` share *{name}, so their batch and holes must agree"

@@ -65,6 +65,7 @@ class Structure(NamedTuple):
     holes: Bool = False  # Whether it has `lengths`, gaps or not.
     max_seqlen: Size = 0  # What it has cached, where `cached` holds.
     cached: Bool = False
+    host_offsets: Dense | None = None  # The tensor on the CPU that the offsets were copied from.
     clock: int = 0  # Writes to the offsets after this one are not accounted for.
 
     @property
@@ -83,6 +84,7 @@ class Registry:
     vectors: dict[tuple[Dense, int], Vector] = field(default_factory=dict)  # By last write.
     traced: dict[int, NestedInt] = field(default_factory=dict)  # By PyTorch's own number.
     groups: dict[str, Group] = field(default_factory=dict)  # Of the inputs, by ragged name.
+    samples: dict[Size, Any] = field(default_factory=dict)  # A jagged tensor of each nested int.
     words: dict[Bool, str] = field(default_factory=dict)  # For conditions on inputs' strides.
     recached: set[NestedInt] = field(default_factory=set)  # An operator filled in `max_seqlen`.
     node: tuple[Any, int] = (None, 0)  # The current site, and the first storage made there.

@@ -31,14 +31,27 @@ def remember(ctx: Context, tensor: Dense, vector: Vector) -> None:
 def read(ctx: Context, tensor: Dense) -> Vector:
     """What a 1-D tensor holds now. Contents that are not followed get a name of their own."""
     vectors, key = registry_of(ctx).vectors, (tensor, last_write(tensor))
-    if key not in vectors:
-        vector = _derived(ctx, tensor) or _stored(ctx, tensor)
-        if vector is None:
-            count = tensor.sizes[0]
-            source = Source.DATA if ctx.elements(tensor).from_data else Source.OPAQUE
-            vector = Vector(count, element(f"vector {len(vectors)}", INDEX, count, None), source)
-        vectors[key] = tidied(vector)
+    if key in vectors:
+        return vectors[key]
+    # What is worked out may rest on the facts of this path, so it is kept in this path's memo.
+    vector: Vector | None = ctx.memo.get(key) or _derived(ctx, tensor) or _stored(ctx, tensor)
+    if vector is not None:
+        ctx.memo[key] = vector = tidied(vector)
+        return vector
+    count = tensor.sizes[0]
+    source = Source.DATA if ctx.elements(tensor).from_data else Source.OPAQUE
+    vectors[key] = Vector(count, element(f"vector {len(vectors)}", INDEX, count, None), source)
     return vectors[key]
+
+
+def copied_from_cpu(ctx: Context, tensor: Dense) -> Dense | None:
+    """The tensor on the CPU that this one is an unchanged copy of."""
+    while tensor.device != "cpu":
+        op, args, _, _ = ctx.derivations.get(tensor, ("", (), {}, 0))
+        if _reader.find(op) is not _unchanged or _derived(ctx, tensor) is None:
+            return None
+        tensor = args[0]
+    return tensor
 
 
 def tidied(vector: Vector) -> Vector:

@@ -70,3 +70,17 @@ def masked_select(ctx: Context, tensor: Any, mask: Any) -> Any:
     from ..jagged import construction
 
     return construction.masked_select(ctx, tensor, mask)
+
+
+@rule("shapeproof::rebuild_on")
+def rebuild_on(ctx: Context, tensor: Any, like: Any) -> Any:
+    from ..jagged import unifying
+
+    return unifying.rebuild_on(ctx, tensor, like)
+
+
+@rule("shapeproof::check_lengths")
+def check_lengths(ctx: Context, first: Any, second: Any) -> None:
+    from ..jagged import unifying
+
+    unifying.check_lengths(ctx, first, second)

@@ -51,3 +51,9 @@ def nested_int_id(size: Any) -> int:
 def assert_on_device(condition: Any, message: str) -> None:
     """Check a one-element tensor without waiting for its device."""
     private("torch:_assert_async")(condition, message)
+
+
+def wrap(values: Any, offsets: Any, lengths: Any, dim: int, seqlens: tuple[Any, Any]) -> Any:
+    """A jagged tensor on these very values, which autograd does not take for a view of them."""
+    make = private("torch.nested._internal.nested_tensor:nested_view_from_values_offsets_lengths")
+    return make(values, offsets, lengths, dim, *seqlens).detach()
