@@ -65,10 +65,18 @@ class _Reader:
                 return at(found[1], position + found[0] if negative else position)
             case ast.Call(func=ast.Name(id=word), args=[inner]) if word in (*_FOLDS, "all", "any"):
                 return self._fold(word, inner)
+            case ast.Call(func=ast.Name(id="same_layout"), args=[_, _] as pair):
+                return self._same_layout(*[ast.unparse(tensor) for tensor in pair])
             case ast.Call(func=ast.Attribute(value=tensor, attr=method), args=[]):
                 if (answer := self._method(ast.unparse(tensor), method)) is not None:
                     return answer
         return self._otherwise(node)
+
+    def _same_layout(self, *labels: str) -> Bool:
+        first, second = map(self._inputs.values.get, labels)
+        if first is None or second is None or first.ndim != second.ndim:
+            raise TypeError("layout() compares strided nested inputs with equally many dims")
+        return all_of(eq(first.batch, second.batch), first.laid_out_as(second))
 
     def _method(self, receiver: str, method: str) -> Any:
         value: Nested | None = self._inputs.values.get(receiver.removesuffix(".values()"))
@@ -125,6 +133,7 @@ def read_assumption(binder: Binder, source: str, resolve: Resolver) -> Bool | No
         for phrase, call in _PHRASES.items():
             pattern = rf"(?<![\w.]){re.escape(label)}\s+{phrase}\b"
             source = re.sub(pattern, call.format(label).replace("\\", r"\\"), source)
+    source = re.sub(r"layout\(([^()]+)\)\s*==\s*layout\(([^()]+)\)", r"same_layout(\1, \2)", source)
     reader = _Reader(inputs, resolve)
     condition = parse_condition(source, reader)
     if not reader.counts:

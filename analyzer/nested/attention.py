@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...solvers import Size, eq, not_
-from ...solvers.ragged import max_of, varies
+from ...solvers.ragged import for_all, max_of, varies
 from ..context import Context, UnsupportedError
 from ..values import Dense, is_empty
 from . import needs
@@ -53,8 +53,10 @@ def scaled_dot_product_attention(
 def _self_attention(ctx: Context, x: Nested, width: Size, heads: Size, *weights: Dense) -> Nested:
     """The fused block that `torch.nn.MultiheadAttention` runs for nested inputs."""
     _on_cpu(x)
-    if x.ndim != 3 or not ctx.known(not_(is_empty(x.sizes))):
-        raise UnsupportedError("it is described for components that are matrices with elements")
+    if x.ndim != 3:
+        needs.refuse(ctx, "it needs a nested input with 3 dims")
+    some_empty = not_(for_all(x.batch, not_(is_empty(x.sizes))))
+    ctx.doubt("fused attention is not described for empty components", some_empty)
     in_weight, in_bias, out_weight, out_bias = weights
     ctx.require_sizes(in_weight.sizes, (3 * width, width), "the input projection")
     ctx.require(eq(width % heads, 0), "{} features must divide into {} heads", width, heads)

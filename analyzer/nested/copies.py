@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ...solvers import Size, any_of, eq, ge, gt
+from ...solvers import Size, any_of, eq, ge, gt, ne
 from ...solvers.ragged import max_of
 from ..context import Context, UnsupportedError
 from ..dtypes import DType
@@ -42,7 +42,9 @@ def write_buffer(ctx: Context, op: str, x: Nested, *args: Any, **kwargs: Any) ->
 def buffer_as_long(ctx: Context, x: Nested, source: Nested) -> Dense:
     """The buffer of `source`, which must broadcast to that of `x`."""
     fits = any_of(eq(x.length, source.length), eq(source.length, 1))
-    words = f"{x.name} and {source.name} have buffers of one length"
+    words = f"{source.buffer_words} == {x.buffer_words}"
+    if not ctx.known(ne(source.length, 1)):
+        words = f"{source.buffer_words} in (1, {x.buffer_words})"
     reason = "the two buffers must be equally long"
     needs.require_of_slack(ctx, needs.in_words(ctx, fits, words), reason, x, source)
     return needs.stand_in(ctx, source, (x.length,))
@@ -178,18 +180,9 @@ def to_other(ctx: Context, x: Any, other: Any, *flags: Any, **named: Any) -> Any
 
 @kernel("pin_memory", "_pin_memory.default")
 def pin_memory(ctx: Context, x: Nested, device: str | None = None) -> Nested:
-    return x.over(
-        needs.like_contents(ctx, ctx.call("pin_memory.default", needs.stand_in(ctx, x)), x.buffer)
-    )
-
-
-@kernel("_assert_tensor_metadata")
-def assert_metadata(
-    ctx: Context, x: Nested, size: Any = None, stride: Any = None, *args: Any, **kwargs: Any
-) -> None:
-    if size is not None or stride is not None:
-        needs.refuse(ctx, "a strided nested tensor has no one shape, and no strides")
-    ctx.call("_assert_tensor_metadata.default", x.buffer, None, None, *args, **kwargs)
+    if x.device != "cpu":
+        ctx.fail("only a CPU tensor can be pinned")
+    return clone(ctx, x)
 
 
 def require_paddable(ctx: Context, x: Nested) -> Nested:

@@ -38,8 +38,10 @@ FAMILIES = (
 )
 # Composite operators that ask for the shape, or call an operator that has no nested kernel.
 _BROKEN_COMPOSITES = (
-    "view_as expand_as unflatten square pow isfinite log_softmax movedim moveaxis tensor_split "
-    "rms_norm relu6 broadcast_to repeat_interleave einsum conv1d conv2d group_norm batch_norm"
+    "view_as expand_as unflatten broadcast_to tensor_split repeat_interleave tile pad einsum "
+    "square pow clip fix selu relu6 prelu log_sigmoid special_expit less not_equal log_softmax "
+    "var std argsort one_hot cosine_similarity cross_entropy_loss conv1d conv2d avg_pool1d "
+    "movedim moveaxis rms_norm group_norm batch_norm instance_norm"
 )
 
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from ...errors import SpecError
 from ...solvers import Size, all_of, ge, ite, symbol_name, symbols_of
-from ...solvers.ragged import INDEX, element, max_of
+from ...solvers.ragged import INDEX, element
 from ..dtypes import FLOAT32
 from ..elements import DATA
 from ..graph import TensorMeta
 from ..specs import Spec
 from ..values import Layout, Storage, new_dense, placed_dense
 from .needs import REBUILD
-from .value import Blame, Nested, new_nested, reach, sequence_name
+from .value import Blame, Nested, new_nested, sequence_name
 
 if TYPE_CHECKING:
     from ..binding import Binder
@@ -63,8 +63,7 @@ def declared(
             shares_slack=True,
         )
         # The two sides agree where it is contiguous; spelling that out spares an induction.
-        furthest = max_of(batch, reach(sizes, value.strides, offset))
-        length = ite(value.contiguous, length, furthest) + slack(f"{stem}_slack")
+        length = ite(value.contiguous, length, value.needed_length) + slack(f"{stem}_slack")
     layout = Layout((1,), 0, length * spec.dtype.itemsize)
     buffer = placed_dense((length,), spec.dtype, spec.device, layout, Storage(label))
     buffer.elements = DATA

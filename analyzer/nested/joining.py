@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...solvers import Size, all_of, eq, gt, ite, lt, product, total
+from ...solvers import Size, all_of, eq, gt, ite, lt, total
 from ...solvers.ragged import INDEX, at
 from ..context import Context, UnsupportedError
 from . import needs
@@ -64,10 +64,12 @@ def _cat_within(ctx: Context, tensors: Sequence[Nested], dim: int) -> Nested:
         reason = "{} and {} must have equal sizes outside dim {}"
         needs.require_equal_sizes(ctx, batch, pairs, reason, first, x, dim)
         tail = [needs.regular_size(ctx, x, d) for d in range(2, x.ndim)]
-        rows = rows_of_buffer(ctx, x, product(tail))
+        rows = rows_of_buffer(ctx, x, 2)
         if blocks and dim > 1:
             same = needs.in_words(
-                ctx, eq(rows, blocks[0].sizes[0]), f"{first.name} and {x.name} have equal slack"
+                ctx,
+                eq(rows, blocks[0].sizes[0]),
+                f"{first.name} and {x.name} have equally many rows of slack",
             )
             needs.require_of_slack(ctx, same, "the buffers must have equally many rows", first, x)
             rows = blocks[0].sizes[0]

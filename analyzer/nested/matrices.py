@@ -5,24 +5,26 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ...solvers import Size, eq, gt
+from ...solvers import Size, eq, gt, product
+from ...solvers.ragged import sum_of
 from ..context import Context, UnsupportedError
 from ..layout import is_contiguous
 from ..values import Dense, Sizes
 from . import needs
-from .copies import as_contiguous, require_paddable
+from .copies import as_contiguous, copy_, require_paddable
 from .table import kernel
 from .value import Nested
 
 
-def rows_of_buffer(ctx: Context, x: Nested, width: Size) -> Size:
-    """How many rows of this width the whole buffer makes, which must be a whole number."""
+def rows_of_buffer(ctx: Context, x: Nested, dim: int) -> Size:
+    """How many blocks of the regular dims from `dim` on the whole buffer makes."""
+    width = product([needs.regular_size(ctx, x, d) for d in range(dim, x.ndim)])
     ctx.require(gt(width, 0), "it cannot count rows that have no elements")
-    whole = needs.in_words(
-        ctx, eq(x.length % width, 0), f"{x.name}.values().numel() % {width} == 0"
-    )
+    slack = ctx.simplify(x.length - x.numel)
+    divisor = width if isinstance(width, int) else f"({width})"
+    whole = needs.in_words(ctx, eq(slack % width, 0), f"{x.buffer_words} % {divisor} == 0")
     needs.require_of_slack(ctx, whole, f"the whole buffer must divide into rows of {width}", x)
-    return ctx.simplify(x.length // width)
+    return ctx.simplify(sum_of(x.batch, product(x.sizes[: dim - 1])) + slack // width)
 
 
 def over_rows(ctx: Context, x: Nested, sizes: Sizes, rows: Dense) -> Nested:
@@ -40,7 +42,7 @@ def linear(ctx: Context, x: Nested, weight: Any, bias: Any = None) -> Nested:
     width = needs.regular_size(ctx, x, 2)
     reason = "the input has {} features, and the weight expects {}"
     width = ctx.require_equal(width, weight.sizes[1], reason, width, weight.sizes[1])
-    rows = needs.stand_in(ctx, x, (rows_of_buffer(ctx, x, width), width))
+    rows = needs.stand_in(ctx, x, (rows_of_buffer(ctx, x, 2), width))
     result = ctx.call("linear.default", rows, weight, bias)
     return over_rows(ctx, x, (x.sizes[0], weight.sizes[0]), result)
 
@@ -93,7 +95,7 @@ def _times_matrix(ctx: Context, x: Nested, matrix: Dense) -> Nested:
         needs.refuse(ctx, "a dense operand must be a matrix, beside a nested tensor with 4 dims")
     x = needs.contiguous(ctx, x)
     height, width = needs.regular_size(ctx, x, 2), needs.regular_size(ctx, x, 3)
-    rows = needs.stand_in(ctx, x, (rows_of_buffer(ctx, x, height * width) * height, width))
+    rows = needs.stand_in(ctx, x, (rows_of_buffer(ctx, x, 2) * height, width))
     return over_rows(ctx, x, (*x.sizes[:2], matrix.sizes[1]), ctx.call("mm.default", rows, matrix))
 
 
@@ -109,3 +111,10 @@ def matmul(ctx: Context, x: Any, other: Any) -> Nested:
     for operand in (x, other):
         require_paddable(ctx, as_contiguous(ctx, operand))
     return needs.fresh(ctx, x, sizes, _product_like(ctx, x, other))
+
+
+@kernel("matmul.out")
+def matmul_out(ctx: Context, x: Any, other: Any, *, out: Nested) -> Nested:
+    if not isinstance(x, Nested) and not isinstance(other, Nested):
+        needs.refuse(ctx, "the product of dense tensors cannot be written to a nested one")
+    return copy_(ctx, out, matmul(ctx, x, other))

@@ -16,7 +16,7 @@ from ..graph import Frame
 from ..values import Dense, Sizes, Value
 from .value import Blame, Nested, new_nested, sequence_name
 
-REBUILD = "copy the components out with torch.nested.as_nested_tensor(list(t.unbind()))"
+REBUILD = "copy the components out with torch.nested.as_nested_tensor(t.unbind())"
 _UNSUPPORTED = Advice(
     "nested-unsupported",
     "strided nested tensors do not support this call",
@@ -191,13 +191,12 @@ def in_whole_buffer(ctx: Context, x: Nested, sizes: Sizes, like: Dense) -> Neste
     result = x.packed(sizes).over(like_contents(ctx, like.new((x.length,)), like))
     if ctx.known(eq(result.length, result.numel)):
         return replace(result, slack_from=None)
+    words = f"{x.buffer_words} >= {x.name}.numel()"
+    fits = in_words(ctx, ge(x.length, result.numel), words)
+    if not (x.is_packed and sizes == x.sizes):
+        ctx.require(fits, "the result gets a buffer as long as the input's, which must hold it")
     if x.is_packed and x.slack_from is not None:
         return result
     repair = REBUILD if x.is_packed or sizes != x.sizes else "call .contiguous() before {}"
     blame = blame_here(ctx, "{} keeps the length of its input's buffer", repair)
-    result = replace(result, name=ctx.site.node.name, slack_from=blame)
-    fits = in_words(
-        ctx, ge(x.length, result.numel), f"{x.name}.values().numel() >= {x.name}.numel()"
-    )
-    ctx.require(fits, "the result gets a buffer as long as the input's, which must hold it")
-    return result
+    return replace(result, name=ctx.site.node.name, slack_from=blame)

@@ -71,9 +71,8 @@ def _is_scalar(ctx: Context, operand: Any) -> bool:
 def _require_same_layout(ctx: Context, x: Nested, other: Nested) -> None:
     if x.is_packed and other.is_packed:
         return
-    places = zip((*x.strides, x.offset), (*other.strides, other.offset))
-    same = for_all(x.batch, all_of(*[eq(mine, theirs) for mine, theirs in places]))
-    same = needs.in_words(ctx, same, f"{x.name} and {other.name} have equal strides and offsets")
+    words = f"layout({x.name}) == layout({other.name})"
+    same = needs.in_words(ctx, x.laid_out_as(other), words)
     message = f"{needs.operator_name(ctx)} needs nested tensors that are laid out alike"
     advice = Advice("not-contiguous", message, "call .contiguous() on both operands")
     reason = "its operands must have equal strides and offsets"
@@ -91,13 +90,19 @@ def _binary(ctx: Context, op: str, x: Any, other: Any, *args: Any, **kwargs: Any
     if op in ("add.Tensor", "sub.Tensor"):
         x, other = as_contiguous(ctx, x), as_contiguous(ctx, other)
     _require_same_layout(ctx, x, other)
+    return _over_both_buffers(ctx, op, x, other, *args, **kwargs)
+
+
+def _over_both_buffers(
+    ctx: Context, op: str, x: Nested, other: Nested, *args: Any, **kwargs: Any
+) -> Nested:
     if not ctx.known(eq(x.length, other.length)):
         # A buffer of one element broadcasts, whichever operand has it.
         length = ctx.ite(eq(x.length, 1), other.length, x.length)
         slack = x.slack_from or other.slack_from
         x = replace(x, buffer=needs.stand_in(ctx, x, (length,)), slack_from=slack)
     buffers = needs.stand_in(ctx, x), buffer_as_long(ctx, x, other)
-    return x.over(ctx.call(op, *buffers, *args, **kwargs))  # type: ignore[no-any-return]
+    return x.over(ctx.call(op, *buffers, *args, **kwargs))
 
 
 def _binary_in_place(ctx: Context, op: str, x: Any, other: Any, **options: Any) -> Nested:
@@ -109,6 +114,16 @@ def _binary_in_place(ctx: Context, op: str, x: Any, other: Any, **options: Any) 
     return write_buffer(ctx, op, x, other, **options)
 
 
+def _activation_backward(
+    ctx: Context, op: str, grad: Nested, x: Nested, *args: Any, **kwargs: Any
+) -> Nested:
+    """These kernels compare the buffers' lengths alone, and not the components' sizes."""
+    needs.only_nested(ctx, grad, x)
+    grad, x = needs.contiguous(ctx, grad), needs.contiguous(ctx, x)
+    return _over_both_buffers(ctx, op, grad, x, *args, **kwargs)
+
+
+_file(_activation_backward, *[f"{name}_backward.default" for name in ("gelu", "silu", "threshold")])
 _file(_unary, *[f"{name}.default" for name in _UNARY])
 _file(_unary_in_place, *[f"{name}_.default" for name in _IN_PLACE])
 _file(_binary, "add.Tensor", "sub.Tensor", "mul.Tensor", "div.Tensor", "mul.Scalar", "div.Scalar")

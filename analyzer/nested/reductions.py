@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...solvers import Size, eq, gt, product
+from ...solvers.ragged import sum_of
 from ..context import Context, UnsupportedError
 from ..dtypes import BOOL, UINT8, DType
 from ..values import Dense
@@ -86,7 +87,8 @@ def native_layer_norm(
         )
     width = product(normalized_shape)
     ctx.require(gt(width, 0), "it divides by the number of elements in normalized_shape")
-    rows = ctx.simplify(x.numel // width)
+    leading = x.ndim - len(normalized_shape)
+    rows = ctx.simplify(sum_of(x.batch, product(x.sizes[: leading - 1]))) if leading else 1
     if weight.dtype is not x.dtype or bias.dtype is not x.dtype:
         ctx.require(eq(rows, 0), "the weight and the bias must be {}, like the input", x.dtype.name)
     row = needs.stand_in(ctx, x, normalized_shape)

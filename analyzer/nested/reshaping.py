@@ -105,7 +105,7 @@ def _try_view(ctx: Context, x: Nested, wanted: Sizes) -> tuple[Bool, Nested]:
     call = f"view({', '.join(map(text, shape))})"
     offset = x.packed(wanted).offset if x.is_packed else x.offset
     view = viewed(ctx, x, call, sizes=wanted, strides=strides, offset=offset)
-    return needs.in_words(ctx, possible, f"{x.name}.{call} needs no copy"), view
+    return needs.in_words(ctx, possible, f"viewable({x.name}, {list(shape)})"), view
 
 
 @kernel("view.default")

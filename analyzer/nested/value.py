@@ -12,7 +12,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...solvers import Bool, Expr, Size, all_of, eq, evaluate, ite, not_, product, substitute, text
-from ...solvers.ragged import INDEX, Element, at, body_text, completed, for_all, sum_of, varies
+from ...solvers.ragged import (
+    INDEX,
+    Element,
+    at,
+    body_text,
+    completed,
+    for_all,
+    max_of,
+    sum_of,
+    varies,
+)
 from ..describe import value_at
 from ..dtypes import FLOAT32, DType
 from ..graph import Frame
@@ -87,12 +97,23 @@ class Nested(Value):
         return self.buffer.sizes[0]
 
     @property
+    def buffer_words(self) -> str:
+        """How guards refer to `length`."""
+        return f"{self.name}.values().numel()"
+
+    @property
     def bodies(self) -> Sizes:
         return (*self.sizes, *self.strides, self.offset)
 
     @cached_property
     def numel(self) -> Size:
         return sum_of(self.batch, product(self.sizes))
+
+    @property
+    def needed_length(self) -> Size:
+        """The shortest buffer that holds every component."""
+        reach = self.offset + extent(self.sizes, self.strides)
+        return max_of(self.batch, ite(is_empty(self.sizes), 0, reach))
 
     @cached_property
     def is_packed(self) -> bool:
@@ -108,6 +129,11 @@ class Nested(Value):
         if strides is False:
             return False
         return all_of(strides, for_all(self.batch, eq(self.offset, packed_offset(self.sizes))))
+
+    def laid_out_as(self, other: Nested) -> Bool:
+        """Equal strides and offsets, given equal numbers of components and of dims."""
+        places = map(eq, (*self.strides, self.offset), (*other.strides, other.offset))
+        return for_all(self.batch, all_of(*places))
 
     def packed(self, sizes: Sizes | None = None) -> Nested:
         """Components laid end to end in the same buffer."""
@@ -235,8 +261,3 @@ class Nested(Value):
 def new_nested(batch: Size, sizes: Sizes, buffer: Dense, name: str) -> Nested:
     """Components laid end to end from the start of a buffer."""
     return Nested(batch, sizes, packed_strides(sizes), packed_offset(sizes), buffer, name)
-
-
-def reach(sizes: Sizes, strides: Sizes, offset: Size) -> Size:
-    """The buffer length that a component needs."""
-    return ite(is_empty(sizes), 0, offset + extent(sizes, strides))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from ...solvers import Bool, Size, all_of, eq, ge, gt, le, lt, text, total
+from ...solvers import Bool, Size, all_of, eq, ge, gt, le, lt, product, text, total
 from ...solvers.ragged import INDEX, at, for_all
 from ..context import Context, UnsupportedError
 from ..dtypes import INT64
@@ -94,29 +94,54 @@ def is_same_size(ctx: Context, x: Nested, other: Nested) -> Bool:
     return all_of(eq(x.batch, other.batch), same)
 
 
-def _metadata(ctx: Context, x: Nested, sizes: Sizes) -> Dense:
-    offset = (
-        ctx.fresh("the row at which a narrowed tensor starts", 0, role="opaque")
-        if x.narrowed
-        else 0
-    )
-    layout = Layout(contiguous_strides(sizes), offset, (offset + x.batch * (*sizes, 1)[1]) * 8)
-    return needs.like_contents(ctx, placed_dense(sizes, INT64, "cpu", layout))
+class Metadata(NamedTuple):
+    """What a tensor of sizes, strides or offsets holds: a body for each column."""
+
+    batch: Size
+    columns: Sizes
 
 
-@kernel("_nested_tensor_size.default", "_nested_tensor_strides.default")
-def metadata_rows(ctx: Context, x: Nested) -> Dense:
-    return _metadata(ctx, x, (x.batch, len(x.sizes)))
+def _metadata(ctx: Context, x: Nested, sizes: Sizes, columns: Sizes) -> Dense:
+    meaning = "the row at which a narrowed tensor's metadata starts"
+    offset = ctx.fresh(meaning, 0, role="opaque") if x.narrowed else 0
+    layout = Layout(contiguous_strides(sizes), offset, (offset + product(sizes)) * INT64.itemsize)
+    tensor = needs.like_contents(ctx, placed_dense(sizes, INT64, "cpu", layout))
+    ctx.state[tensor] = Metadata(x.batch, columns)
+    return tensor
+
+
+def known_metadata(ctx: Context, tensor: Dense) -> Metadata:
+    found: Metadata | None = ctx.state.get(tensor)
+    if found is None or tensor.storages[0].writes:
+        raise UnsupportedError("its metadata is not that of another nested tensor")
+    return found
+
+
+@kernel("_nested_tensor_size.default")
+def metadata_sizes(ctx: Context, x: Nested) -> Dense:
+    return _metadata(ctx, x, (x.batch, len(x.sizes)), x.sizes)
+
+
+@kernel("_nested_tensor_strides.default")
+def metadata_strides(ctx: Context, x: Nested) -> Dense:
+    return _metadata(ctx, x, (x.batch, len(x.sizes)), x.strides)
 
 
 @kernel("_nested_tensor_storage_offsets.default")
 def metadata_offsets(ctx: Context, x: Nested) -> Dense:
-    return _metadata(ctx, x, (x.batch,))
+    return _metadata(ctx, x, (x.batch,), (x.offset,))
 
 
 @kernel("_nested_get_offsets", "_nested_get_lengths", "_nested_get_values")
 def jagged_part(ctx: Context, x: Nested) -> None:
     needs.refuse(ctx, "only a jagged tensor has offsets() and lengths()")
+
+
+@kernel("conj.default", "real.default")
+def real_part(ctx: Context, x: Nested) -> Nested:
+    if x.dtype.is_complex:
+        raise UnsupportedError("it is described for real dtypes")
+    return x
 
 
 @kernel("detach.default", "detach_", "alias.default", "positive", "resolve_conj", "resolve_neg")
@@ -189,6 +214,8 @@ def _select_negative_dim(ctx: Context, dim: int, wrapped: int) -> Unknown:
 def narrow(ctx: Context, x: Nested, dim: int, start: Size, length: Size) -> Nested:
     if dim != 0:
         needs.refuse(ctx, "it can only narrow dim 0")
+    if ctx.branch(all_of(eq(start, x.batch), eq(length, 0))):
+        raise UnsupportedError("the kernel reads the offset of a component past the last")
     ctx.require(
         all_of(ge(start, -x.batch), lt(start, x.batch)),
         "it starts at component {} of {}",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...solvers import Size
-from ..context import Context
+from ..context import Context, UnsupportedError
 from ..dtypes import DType
 from ..registry import rule
 from ..values import Dense
@@ -45,3 +45,24 @@ def narrow(ctx: Context, x: Dense, dim: int, start: Size, length: Size) -> Any:
     if isinstance(start, Dense) or isinstance(length, Dense):
         ctx.fail("for the strided layout, start and length must be integers")
     return ctx.call("narrow.default", as_nested_tensor(ctx, x), dim, start, length)
+
+
+@rule("_nested_view_from_buffer.default")
+def view_from_buffer(
+    ctx: Context, x: Dense, nested_size: Dense, nested_strides: Dense, offsets: Dense
+) -> Any:
+    from ..nested.construction import from_buffer
+
+    return from_buffer(ctx, x, nested_size, nested_strides, offsets)
+
+
+@rule("_nested_from_padded.default")
+def nested_from_padded(
+    ctx: Context, padded: Dense, cpu_nested_shape_example: Dense, fuse_transform_0213: bool = False
+) -> Any:
+    from ..nested.construction import from_padded
+    from ..nested.views import known_metadata
+
+    if fuse_transform_0213:
+        raise UnsupportedError("its fused transpose is not described")
+    return from_padded(ctx, padded, known_metadata(ctx, cpu_nested_shape_example))

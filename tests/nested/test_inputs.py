@@ -17,9 +17,14 @@ def guards(analysis):
 
 GUARDED = {
     "contiguous": (lambda x: F.relu(x), ANY, ["x is contiguous"]),
-    "slack": (lambda x: x.to_padded_tensor(0.0), ANY, ["x is contiguous", "x has no slack"]),
+    "slack": (lambda x: x.to_padded_tensor(0.0), ANY, ["x is contiguous", "x_slack == 0"]),
+    "layouts": (
+        lambda x, y: x * y,
+        {"x": ANY["x"], "y": ANY["x"]},
+        ["layout(x) == layout(y)", "y.values().numel() in (1, x.values().numel())"],
+    ),
     "lengths": (lambda x, y: x + y, PAIR, ["lengths(x) == lengths(y)"]),
-    "regular": (lambda x: x.size(1), {"x": PAIR["x"]}, ["all(n[i] == n[0] for i in range(b))"]),
+    "regular": (lambda x: x.size(1), {"x": PAIR["x"]}, ["all(n[0] == n[i] for i in range(b))"]),
     "index": (lambda x: x.select(1, 2), {"x": PAIR["x"]}, ["all(n[i] >= 3 for i in range(b))"]),
     "longest": (
         lambda x: x.to_padded_tensor(0.0, (2, 9, 4)),

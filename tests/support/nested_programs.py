@@ -143,6 +143,7 @@ class Builder:
     def binary(self, x):
         ops = [aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor]
         ops += [aten.add_.Tensor, aten.copy_.default, aten.is_same_size.default]
+        ops += [aten.gelu_backward.default]
         return self.call(self.rng.choice(ops), x, self.partner(x))
 
     def masked(self, x):
@@ -233,6 +234,20 @@ class Builder:
         dim = self.rng.choice([0, *range(2, self.real[x].dim())])
         return self.call(aten.cat.default, [x, self.partner(x)], dim)
 
+    def rebuild(self, x):
+        """Through the constructors that take another tensor's metadata."""
+        ops = (aten._nested_tensor_size, aten._nested_tensor_strides)
+        metadata = [self.call(op.default, x) for op in (*ops, aten._nested_tensor_storage_offsets)]
+        if self.rng.random() < 0.5:
+            buffer = self.call(aten.values.default, self.partner(x))
+            return self.call(aten._nested_view_from_buffer.default, buffer, *metadata)
+        if self.rng.random() < 0.5:
+            return self.call(
+                aten._nested_tensor_from_tensor_list.default, self.call(aten.unbind.int, x)
+            )
+        padded = self.call(aten.to_padded_tensor.default, self.partner(x), 0.0)
+        return self.call(aten._nested_from_padded.default, padded, metadata[0])
+
     def leave(self, x):
         return self.rng.choice(
             [
@@ -248,7 +263,7 @@ class Builder:
     STEPS = (
         *(pointwise, pointwise, like, scalar, binary, binary, masked, transpose, transpose, split),
         *(split, narrow, select, squeeze, reshape, reshape, linear, product, attention, along),
-        *(along, normalise, cat, leave, leave),
+        *(along, normalise, cat, rebuild, leave, leave),
     )
 
     def step(self):
