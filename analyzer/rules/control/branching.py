@@ -1,0 +1,71 @@
+"""Two alternatives under a predicate, which sizes or data may decide."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ....solvers import Bool, Real, all_of, not_
+from ....solvers.arithmetic import as_condition
+from ...context import Context, UnsupportedError
+from ...effects import Requirement
+from ...merging import Merger
+from ...paths import DeadPath, Outcome
+from ...values import Value, next_serial
+from .quantifying import for_some, is_from_data, made_symbols
+
+Side = Callable[[], tuple[Any, ...]]
+
+
+def truth_of(ctx: Context, predicate: Any) -> Bool:
+    if isinstance(predicate, Value):
+        predicate = ctx.call("is_nonzero.default", predicate)
+    if isinstance(predicate, Value | Real | float):
+        raise UnsupportedError("its predicate is not known")
+    return as_condition(predicate)
+
+
+def commit_each(ctx: Context, outcomes: Sequence[Outcome]) -> None:
+    """Put alternatives in force. One that data may choose must run wherever it can be chosen."""
+    if not any(is_from_data(ctx, outcome.condition) for outcome in outcomes):
+        ctx.commit(outcomes, lambda index: outcomes[index].condition)
+        return
+    on_sizes, others = [], []
+    for outcome in outcomes:
+        plain = [
+            effect
+            for effect in outcome.effects
+            if isinstance(effect, Requirement) and not made_symbols(ctx, effect.formula)
+        ]
+        if plain:
+            names = made_symbols(ctx, outcome.condition)
+            possible = for_some(ctx, outcome.condition, names)[0]
+            on_sizes += [effect._replace(when=all_of(possible, effect.when)) for effect in plain]
+        others.append(outcome._replace(effects=[e for e in outcome.effects if e not in plain]))
+    for effect in on_sizes:
+        ctx.record(effect)
+    ctx.commit(others, lambda index: others[index].condition)
+
+
+def attempt_both(
+    ctx: Context, condition: Bool, then: Side, otherwise: Side
+) -> tuple[Outcome | None, Outcome | None]:
+    """None stands for a side that the facts rule out."""
+    return ctx.attempt(then, condition), ctx.attempt(otherwise, not_(condition))
+
+
+def joined_outputs(ctx: Context, sides: Sequence[Outcome | None], serial: int) -> tuple[Any, ...]:
+    """Commit the sides and merge their outputs one by one. Storages after `serial` are new."""
+    outcomes = [outcome for outcome in sides if outcome is not None]
+    commit_each(ctx, outcomes)
+    live = [outcome for outcome in outcomes if outcome.alive]
+    if not live:
+        raise DeadPath
+    first, last = live[0], live[-1]
+    merger = Merger(ctx, first.condition, last.condition, True, serial, lambda: first.condition)
+    return tuple([a if a is b else merger.merge(a, b) for a, b in zip(first.value, last.value)])
+
+
+def either(ctx: Context, condition: Bool, then: Side, otherwise: Side) -> tuple[Any, ...]:
+    serial = next_serial()
+    return joined_outputs(ctx, attempt_both(ctx, condition, then, otherwise), serial)

@@ -1,0 +1,50 @@
+"""Running a subgraph, and the ambient modes around it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from ...context import Context, Mode, UnsupportedError
+from ...effects import Advice
+from ...graph import Graph
+
+UNSUPPORTED_UNDER_VMAP = Advice(
+    "vmap-unsupported", "vmap cannot run this operator", "move it out of the mapped function"
+)
+
+
+@contextmanager
+def under_modes(ctx: Context, modes: Iterable[Mode]) -> Iterator[None]:
+    outer, ctx.modes = ctx.modes, tuple(modes)
+    try:
+        yield
+    finally:
+        ctx.modes = outer
+
+
+def run(ctx: Context, graph: Any, operands: Sequence[Any]) -> tuple[Any, ...]:
+    """The subgraph's outputs. Regions that it leaves open, as it does by failing, end with it."""
+    if not isinstance(graph, Graph):
+        raise UnsupportedError("it is given a Python function where a subgraph belongs")
+    with under_modes(ctx, ctx.modes):
+        return ctx.run_graph(graph, operands)
+
+
+def as_returned(ctx: Context, outputs: tuple[Any, ...]) -> Any:
+    """A subgraph's outputs as the value of the node that runs it."""
+    return (
+        outputs[0] if len(outputs) == 1 and returns_bare(ctx.graph, ctx.site.node.name) else outputs
+    )
+
+
+def returns_bare(graph: Graph, name: str) -> bool:
+    """Whether a node's one result stands alone. The graph form keeps subgraphs' outputs flat."""
+    recorded = graph.recorded(name)
+    if recorded is not None:
+        return type(recorded) is not tuple
+    return not any(
+        node.op == "operator.getitem" and getattr(node.args[0], "name", None) == name
+        for node in graph.nodes
+    )
