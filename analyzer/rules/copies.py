@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...solvers import Size, all_of, ge, ne
+from ...solvers import Size, all_of, any_of, eq, ge, ne
 from ..context import Context, UnsupportedError
 from ..dtypes import COMPLEX32, DType
 from ..effects import Advice
@@ -196,7 +196,7 @@ def repeat(ctx: Context, x: Dense, repeats: Sequence[Size]) -> Dense:
         ctx.fail("the repeats {} must cover all {} dims", tuple(repeats), x.ndim)
     padded = (1,) * (len(repeats) - x.ndim) + x.sizes
     ctx.require(
-        all_of(*[ge(count, 0) for count in repeats]),
+        all_of(*[any_of(ge(count, 0), eq(size, 0)) for size, count in zip(padded, repeats)]),
         "the repeats {} cannot be negative",
         tuple(repeats),
     )

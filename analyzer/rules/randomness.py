@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ...solvers import Size, all_of, any_of, ge, gt, le, lt, not_
+from ...solvers import Size, all_of, ge, gt, le, lt, not_
 from ...solvers.arithmetic import compare
 from ..context import Context, UnsupportedError
 from ..dtypes import BOOL, INT64, DType, Kind
@@ -91,7 +91,7 @@ def _require_interval(ctx: Context, x: Dense, low: Size, high: Size | None) -> N
         last = low if high is None else high - 1
         if x.dtype.itemsize < 4 or (isinstance(low, int) and isinstance(last, int)):
             inside = all_of(ge(low, least), le(last, greatest))
-            ctx.require(any_of(x.is_empty, inside), "the interval must fit in {}", x.dtype.name)
+            ctx.require(inside, "the interval must fit in {}", x.dtype.name)
 
 
 @rule("randint.low", "randint.low_generator")
@@ -127,6 +127,8 @@ def randperm(ctx: Context, n: Size, **options: Any) -> Dense:
 def random_(
     ctx: Context, x: Dense, from_: Size = 0, to: Size | None = None, generator: Any = None
 ) -> Dense:
+    if x.dtype.is_complex and (from_ != 0 or to is not None):
+        ctx.fail("integers cannot be drawn into a complex tensor")
     _require_interval(ctx, x, from_, to)
     return _overwritten(ctx, x, _COUNTABLE)
 

@@ -39,7 +39,8 @@ _COPYING = _names(
 # These do not agree with their functional forms on what they accept.
 _IRREGULAR = _names(
     """pow.Scalar_out bernoulli.Tensor_out gelu_backward.grad_input rand_like.out randn_like.out
-    normal.out randint_like.out randint_like.low_dtype_out"""
+    randint_like.out randint_like.low_dtype_out normal.out
+    normal.Tensor_float_out normal.float_Tensor_out normal.Tensor_Tensor_out"""
 )
 # The target must have the result's dtype. Other pointwise operators cast to it.
 _KEEPS_DTYPE = _names(
