@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -157,6 +160,19 @@ def _constant_names(specs: list[Any]) -> dict[int, str]:
     }
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes millions of objects and no garbage; scanning them would double its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def read_pt2(path: str, model: str | None = None) -> Program:
     archive = Archive(path)
     model = _choose_model(archive, model)

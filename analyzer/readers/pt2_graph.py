@@ -207,7 +207,7 @@ class GraphReader:
             self._input(argument, (constant_names or {}).get(position) or f"arg{position}")
             for position, argument in enumerate(typed(self.data["inputs"], list))
         ]
-        for node in typed(self.data["nodes"], list):
+        for node in typed(self.data.pop("nodes"), list):  # The rest stays, for `recorded`.
             self._node(node)
         outputs = tuple(map(self._argument, typed(self.data["outputs"], list)))
         return Graph(name, tuple(inputs), tuple(self.nodes), outputs, self.recorded)

@@ -72,8 +72,11 @@ def forward_hooks(module: Any) -> tuple[Iterable[Any], Iterable[Any]] | None:
 
 
 def hollow_tensor(kind: type) -> Any:
-    """An instance of a tensor subclass that has no storage."""
-    return private("torch:Tensor._make_wrapper_subclass")(kind, ())
+    """An instance of a tensor subclass that has no storage.
+
+    To the argument parser it is an integer without dims, which fits wherever any tensor does.
+    """
+    return private("torch:Tensor._make_wrapper_subclass")(kind, (), dtype=private("torch:int64"))
 
 
 def without_torch_function() -> Any:

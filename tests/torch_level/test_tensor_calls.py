@@ -55,6 +55,7 @@ CAPTURED_ONLY = {
     "literal dtypes": lambda x: (torch.tensor([[1, 2.0]]), torch.tensor(True), x.new_tensor([1])),
     "index by arange": lambda x: x[torch.arange(x.size(1))],
     "tensor as index": lambda x: x[torch.tensor(1)],
+    "tensor as size": lambda x: torch.zeros(torch.tensor(x.size(1)), 3) + x,
     "len": lambda x: x.view(len(x), 2),
     "int of a float": lambda x: x.new_ones(int(x.size(0) * 0.7), math.ceil(x.size(1) / 2)),
     "sqrt": lambda x: x / math.sqrt(x.size(1) + 1),

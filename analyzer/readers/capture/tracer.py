@@ -141,6 +141,8 @@ class Tracer(torch.overrides.TorchFunctionMode):
             return self._attribute(function.__self__.__name__, *args)
         if name in ("__repr__", "__format__"):
             return "tensor(...)"
+        if name == "__index__" and not self._is_index(args[0]):
+            raise TypeError("only an integer tensor of one element can be an index")
         if name in ("__bool__", "__int__", "__index__", "__float__"):
             number = self.call(bool if name == "__bool__" else "item", args, {})
             return {"__bool__": bool, "__float__": float}.get(name, int)(number)
@@ -153,6 +155,12 @@ class Tracer(torch.overrides.TorchFunctionMode):
         is_method = getattr(function, "__qualname__", "").startswith(("Tensor.", "TensorBase."))
         result = self.call(name if is_method else function, args, kwargs)
         return operator.index(result) if name == "__len__" else result
+
+    def _is_index(self, tensor: Any) -> bool:
+        """The argument parser asks this of tensors while it tries overloads."""
+        dtype = self.call(getattr, (tensor, "dtype"), {})
+        whole = not (dtype.is_floating_point or dtype.is_complex)
+        return whole and bool(self.call("numel", (tensor,), {}) == 1)
 
     def follow_autocast(self) -> None:
         """Autocast does not announce itself, so regions are recorded when the state has changed."""
