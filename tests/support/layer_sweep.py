@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from shapeproof.analyzer.registry import rule
 
 from .layer_calls import MAKERS, Draw, op
+from .opdb.judging import judge
 from .opdb.recording import _in_child, _Recorder, run_call
 
 
@@ -56,3 +57,8 @@ def recorded_calls(family, seeds):
         calls += [call for item in items if isinstance(item, list) for call in item]
         start = 1 + max(item for item in items if isinstance(item, int))
     return list(dict.fromkeys(calls))
+
+
+def differences(calls, sizes="static"):
+    outcomes = [(call, judge(call, sizes)) for call in calls]
+    return [f"{call}: {cause}" for call, (status, cause) in outcomes if status == "differs"]

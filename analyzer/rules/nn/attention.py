@@ -169,7 +169,7 @@ def scaled_dot_product_attention(
 ) -> Dense:
     _require_operands(ctx, query, key, value, attn_mask)
     sizes = (*query.sizes[:-1], value.sizes[-1])
-    if ctx.branch(any_of(query.is_empty, value.is_empty)):
+    if ctx.branch(any_of(eq(query.sizes[-2], 0), value.is_empty)):
         return query.new(sizes, INT64 if query.dtype.kind < Kind.FLOAT else None)
     on_cpu = query.device == "cpu"
     drops = on_cpu and ctx.branch(real_gt(dropout_p, 0.0))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ....solvers import Size, any_of, eq, not_
+from ....solvers import Size, any_of, eq, ge, not_
 from ...context import Context
 from ...dtypes import FLOAT32, UINT8, DType
 from ...elements import DATA
@@ -21,6 +21,7 @@ from ...layout import (
 from ...registry import rule
 from ...values import Dense, contiguous_strides, new_dense
 from ..operands import result_type
+from ..overlap import require_not_expanded
 from .checks import (
     HALVES,
     accumulated,
@@ -30,6 +31,7 @@ from .checks import (
     require_kernel,
     require_min_rank,
     require_one_device,
+    require_rank,
     size_one_open,
 )
 
@@ -49,11 +51,15 @@ def statistics_dtype(ctx: Context, x: Dense, *parameters: Dense | None) -> DType
     return FLOAT32 if mixed else x.dtype
 
 
-def _require_per_channel(ctx: Context, channels: Size, parameters: Sequence[Dense | None]) -> None:
+def _require_per_channel(
+    ctx: Context, channels: Size, parameters: Sequence[Dense | None], checked: bool = True
+) -> None:
+    """Kernels that have not `checked` ignore spare elements, and read past the end of too few."""
     for name, parameter in zip(_PARAMETERS, parameters):
         if parameter is not None and parameter.sizes != (channels,):
             reason = "the input has {} channels, and {} has {} elements"
-            ctx.require(eq(parameter.numel, channels), reason, channels, name, parameter.numel)
+            fits = (eq if checked else ge)(parameter.numel, channels)
+            ctx.require(fits, reason, channels, name, parameter.numel)
 
 
 def _packed_format(ctx: Context, x: Dense) -> str | None:
@@ -90,7 +96,9 @@ def _normalise(
     running = [tensor for tensor in parameters[2:] if tensor is not None]
     if len(running) == 1 or not (running or training):
         ctx.fail("it needs both a running mean and a running variance, or in training neither")
-    _require_per_channel(ctx, x.sizes[1], parameters)
+    _require_per_channel(ctx, x.sizes[1], parameters, checked=x.device != "cpu")
+    for tensor in running:
+        require_rank(ctx, tensor, (1,), "a running statistic")
     require_kernel(ctx, x)
     dtype = statistics_dtype(ctx, x, *parameters)
     if training:
@@ -179,7 +187,10 @@ def batch_norm(
     cudnn_enabled: bool,
 ) -> Dense:
     if not ctx.branch(x.is_empty):
-        return _normalise(ctx, x, (weight, bias, running_mean, running_var), training, True)[0]
+        parameters = (weight, bias, running_mean, running_var)
+        require_min_rank(ctx, x, 2)
+        _require_per_channel(ctx, x.sizes[1], parameters)
+        return _normalise(ctx, x, parameters, training, update=True)[0]
     # An empty input is only scaled and shifted by the first weight and bias.
     firsts = [ctx.call("select.int", t, 0, 0) for t in (weight, bias) if t is not None]
     return x.new(broadcast(ctx, x.sizes, *[t.sizes for t in firsts]), result_type(ctx, x, *firsts))
@@ -212,10 +223,12 @@ def instance_norm(
             not scaled or not_(any_of(eq(x.sizes[0], 0), *[t.is_empty for t in scaled])), reason
         )
     else:
-        _normalise(ctx, x.new(x.sizes), given, use_input_stats, update=False)
+        _require_per_channel(ctx, x.sizes[1], given)
+        copies = [t and t.new(x.sizes[1:2]) for t in given]
+        _normalise(ctx, x.new(x.sizes), copies, use_input_stats, update=False)
     for running in given[2:]:
         if running is not None:
-            _require_per_channel(ctx, x.sizes[1], (None, None, running))
+            require_not_expanded(ctx, running)
             ctx.write(running, DATA)
     return x.new(x.sizes)
 

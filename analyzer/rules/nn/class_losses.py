@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from ....solvers import Size, all_of, any_of, eq, ge, gt, le, lt, not_, text
-from ...context import Context
+from ...context import Context, UnsupportedError
 from ...dtypes import INT32, INT64, UINT8
 from ...formulas.reading import contents_of
 from ...layout import is_contiguous
@@ -24,6 +24,7 @@ from .checks import (
     require_shape,
 )
 from .losses import MEAN, NONE, reduced
+from .matmul import linear
 from .normalisation import softmax
 
 
@@ -132,7 +133,11 @@ def _soft_cross_entropy(
         require_shape(ctx, weight, (x.sizes[dim],), "the weight")
         spread = tuple([size if d == dim else 1 for d, size in enumerate(x.sizes)])
         terms = ctx.call("mul.Tensor", terms, weight.new(spread))
-    return ctx.call("sum.dim_IntList", terms, (dim,)) if reduction == NONE else terms.new(())
+    return (
+        ctx.call("sum.dim_IntList", terms, (dim,))
+        if reduction == NONE
+        else reduced(terms, reduction)
+    )
 
 
 @rule("cross_entropy_loss")
@@ -152,6 +157,44 @@ def cross_entropy_loss(
         ctx.require(lt(ignore_index, 0), "a target of probabilities has no index to ignore")
         return _soft_cross_entropy(ctx, x, target, weight, reduction)
     return nll_loss_nd(ctx, x, target, weight, reduction, ignore_index)
+
+
+def _linear_losses(
+    ctx: Context,
+    x: Dense,
+    linear_weight: Dense,
+    target: Dense,
+    bias: Dense | None,
+    weight: Dense | None,
+    ignored: Size,
+) -> Dense:
+    """The loss of each row of `linear_cross_entropy`, whose kernels work in chunks of rows."""
+    require_rank(ctx, x, (2,))
+    require_rank(ctx, linear_weight, (2,), "the linear weight")
+    others = [t for t in (linear_weight, bias, weight) if t is not None]
+    if any(t.dtype is not x.dtype for t in others) or target.dtype is not INT64:
+        raise UnsupportedError("its operands have mixed dtypes")
+    if ctx.branch(any_of(x.is_empty, linear_weight.is_empty)):
+        raise UnsupportedError("an operand is empty")
+    return nll_loss_nd(ctx, linear(ctx, x, linear_weight, bias), target, weight, NONE, ignored)
+
+
+@rule("torch_nn::_linear_cross_entropy_batch_chunked_no_reduction")
+def linear_cross_entropy_rows(ctx: Context, *args: Any) -> Dense:
+    return _linear_losses(ctx, *args[:6])
+
+
+@rule("torch_nn::_linear_cross_entropy_batch_chunked")
+def linear_cross_entropy(
+    ctx: Context, x: Dense, linear_weight: Dense, *args: Any
+) -> tuple[Dense, ...]:
+    target, bias, weight, _, ignored = args[:5]
+    _linear_losses(ctx, x, linear_weight, target, bias, weight, ignored)
+    shapes = (x.sizes, linear_weight.sizes, linear_weight.sizes[:1])
+    gradients = [
+        x.new(sizes if wanted else (0,) * len(sizes)) for sizes, wanted in zip(shapes, args[-3:])
+    ]
+    return (x.new(()), *gradients)
 
 
 def _frames(ctx: Context, x: Dense) -> tuple[Size, Size]:
@@ -221,7 +264,7 @@ def _longest(ctx: Context, lengths: Dense | Sizes, batch: Size, limit: Size, wha
     if not isinstance(lengths, Dense):
         fits = all_of(*[all_of(ge(length, 0), le(length, limit)) for length in lengths])
         ctx.require(fits, "the {} {} must lie between 0 and {}", what, lengths, limit)
-        return reduce(ctx.maximum, lengths, 0)
+        return reduce(ctx.maximum, (0, *lengths))
     if not lengths.dtype.is_integer:
         ctx.fail("the {} are {}, and must be integers", what, lengths.dtype.name)
     require_indices(ctx, lengths, 0, limit, f"the {what} can be at most {limit}")

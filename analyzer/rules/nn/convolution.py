@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ....solvers import Bool, Size, all_of, any_of, eq, ge, gt, lt, ne, not_, product
-from ...context import Context, UnsupportedError
+from ...context import Context
 from ...dtypes import FLOAT32, FLOAT64, real_of
 from ...elementwise import new_like, with_open_strides
 from ...layout import (
-    CHANNELS_LAST,
     CONTIGUOUS,
     is_contiguous,
     new_in_format,
@@ -19,7 +18,7 @@ from ...layout import (
 )
 from ...registry import rule
 from ...values import Dense, Sizes, is_empty
-from ..operands import dtypes_in
+from ..operands import dtypes_in, result_type
 from ..views import squeeze, unsqueeze
 from .checks import (
     HALVES,
@@ -181,9 +180,14 @@ def _memory_format(ctx: Context, x: Dense, weight: Dense, how: _Geometry) -> str
         return memory_format
     if x.device != "cpu":
         return either_format(ctx, memory_format, "the device's kernel")
-    if memory_format == CHANNELS_LAST or _uses_onednn(ctx, x, weight, how):
+    if x.ndim == 5:
+        return memory_format if _uses_onednn(ctx, x, weight, how) else CONTIGUOUS
+    if how.groups == 1 or (x.dtype is FLOAT32 and _uses_onednn(ctx, x, weight, how)):
         return memory_format
-    return CONTIGUOUS
+    # Each group is convolved apart, and a slice of a single pixel may look like either format.
+    if ctx.branch(all_of(*[eq(size, 1) for size in x.sizes[2:]])):
+        return either_format(ctx, memory_format, "a group's format")
+    return memory_format
 
 
 def _new(ctx: Context, x: Dense, sizes: Sizes, memory_format: str) -> Dense:
@@ -199,7 +203,9 @@ def _convolve(ctx: Context, x: Dense, weight: Dense, bias: Dense | None, how: _G
         require_shape(ctx, bias, (channels,), "the bias")
     mixed = any(other is not None and other.dtype is not x.dtype for other in (weight, bias))
     if mixed and ctx.branch(x.is_empty):
-        raise UnsupportedError("an empty input promotes its dtype with the weight's")
+        # No kernel runs: the input is multiplied by the weight, or by its first element.
+        factor = weight if ctx.branch(eq(x.sizes[1], 0)) else weight.new(())
+        return x.new(sizes, result_type(ctx, x, factor))
     require_alike(ctx, x, weight, bias)
     return _new(ctx, x, sizes, _memory_format(ctx, x, weight, how))
 
@@ -340,10 +346,11 @@ def convolution_backward(
 ) -> tuple[Dense | None, ...]:
     how = _geometry(ctx, weight, stride, padding, dilation, transposed, output_padding, groups)
     sizes = _output_sizes(ctx, input, weight, how)
-    require_shape(ctx, grad, sizes, "the gradient")
+    require_rank(ctx, grad, (input.ndim,), "the gradient")
     if ctx.branch(input.is_empty):
         made = [new_like(ctx, input), new_like(ctx, weight)]
     else:
+        require_shape(ctx, grad, sizes, "the gradient")
         require_alike(ctx, input, weight, grad)
         memory_format = _memory_format(ctx, input, weight, how)
         made = [_new(ctx, input, tensor.sizes, memory_format) for tensor in (input, weight)]

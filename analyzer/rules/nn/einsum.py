@@ -15,7 +15,6 @@ from ...elementwise import broadcast, broadcast_size
 from ...layout import has_size_one
 from ...registry import rule
 from ...values import Dense, Layout, new_dense, ordered_strides
-from ..operands import common_device, result_type
 from .checks import require_alike, require_min_rank, require_rank, require_shape
 from .matmul import bmm
 
@@ -86,7 +85,9 @@ def _multiplied(ctx: Context, a: Dense, b: Dense, summed: list[int]) -> Dense:
     """The product as `bmm` lays it out: shared dims, then one operand's, then the other's."""
     dtype = _product_dtype(ctx, a, b)
     sizes: list[Size] = [1] * a.ndim
-    shared, left, right = [], [], []
+    shared: list[int] = []
+    left: list[int] = []
+    right: list[int] = []
     kept = [dim for dim in range(a.ndim) if dim not in summed]
     for dim in kept:
         own, other = a.sizes[dim], b.sizes[dim]
@@ -181,7 +182,7 @@ def bilinear(
 ) -> Dense:
     require_min_rank(ctx, x, 1)
     require_rank(ctx, weight, (3,), "the weight")
-    require_alike(ctx, x, input2, weight)
+    require_alike(ctx, x, input2, weight, bias)
     features, left, right = weight.sizes
     ctx.require(all_of(ne(left, 0), ne(right, 0)), "the inputs need at least one feature")
     _product_dtype(ctx, x, weight)
@@ -192,8 +193,7 @@ def bilinear(
         return result
     require_min_rank(ctx, bias, 1, "the bias")
     require_shape(ctx, bias, (features, *bias.sizes[1:]), "the bias")
-    common_device(ctx, (x, bias))
-    return x.new(broadcast(ctx, result.sizes, bias.sizes), result_type(ctx, result, bias))
+    return x.new(broadcast(ctx, result.sizes, bias.sizes))
 
 
 @rule("_trilinear")

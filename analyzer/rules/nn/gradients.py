@@ -129,7 +129,7 @@ def embedding_bag_dense_backward(
 
 @rule("_embedding_bag_backward")
 def embedding_bag_backward(
-    ctx: Context, grad: Dense, indices: Dense, offsets: Dense, *args: Any
+    ctx: Context, grad: Dense, indices: Dense, offsets: Dense, *args: Any, **kwargs: Any
 ) -> Dense:
     if args[6]:
         raise UnsupportedError("its result is sparse")
@@ -138,7 +138,7 @@ def embedding_bag_backward(
 
 @rule("_embedding_bag_per_sample_weights_backward")
 def sample_weights_backward(
-    ctx: Context, grad: Dense, weight: Dense, indices: Dense, *args: Any
+    ctx: Context, grad: Dense, weight: Dense, indices: Dense, *args: Any, **kwargs: Any
 ) -> Dense:
     require_rank(ctx, indices, (1,), "the tensor of indices")
     require_rank(ctx, grad, (2,), "the gradient")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ....solvers import any_of, eq, gt, ne, not_
-from ...context import Context
+from ...context import Context, UnsupportedError
 from ...dtypes import BOOL
 from ...elementwise import broadcast, new_elementwise, new_like, require_broadcasts_to
 from ...layout import is_contiguous
@@ -23,16 +23,20 @@ from .checks import (
 )
 
 _ORDERED = dtypes_in("ihgf")
-NONE, MEAN = range(2)  # Values of `reduction`. Any other sums.
+NONE, MEAN, SUM = range(3)  # The values of `reduction`.
 
 
 def reduced(losses: Dense, reduction: int) -> Dense:
+    if reduction not in (NONE, MEAN, SUM):
+        raise UnsupportedError(f"{reduction} is not a reduction, and kernels differ on it")
     return losses if reduction == NONE else losses.new(())
 
 
 def _summarised(ctx: Context, losses: Dense, reduction: int) -> Any:
     """`reduced` for losses that may be integers, which have a sum and no mean."""
-    return losses if reduction == NONE else ctx.call("mean" if reduction == MEAN else "sum", losses)
+    if reduction in (MEAN, SUM):
+        return ctx.call("mean.default" if reduction == MEAN else "sum.default", losses)
+    return reduced(losses, reduction)
 
 
 def _combined(ctx: Context, *operands: Dense) -> Dense:
@@ -120,7 +124,12 @@ def binary_cross_entropy_with_logits(
 ) -> Dense:
     require_kernel(ctx, x)
     if pos_weight is not None:
-        _scaled_in_place(ctx, x, ctx.call("mul.Tensor", pos_weight, target), "the positive weight")
+        _scaled_in_place(
+            ctx,
+            x,
+            ctx.call("mul.Tensor", ctx.call("sub.Scalar", pos_weight, 1), target),
+            "the positive weight",
+        )
     losses = ctx.call("rsub.Scalar", target, 1)
     _scaled_in_place(ctx, losses, x, "the input")
     _scaled_in_place(ctx, losses, weight, "the weight")
@@ -140,6 +149,8 @@ def kl_div(
 def poisson_nll_loss(
     ctx: Context, x: Dense, target: Dense, log_input: bool, full: bool, eps: float, reduction: int
 ) -> Dense:
+    if full:
+        require_kernel(ctx, target, _ORDERED)
     rates = ctx.call("exp", x)
     first, scaled = (rates, x) if log_input else (x, rates)
     return reduced(ctx.call("sub.Tensor", first, _combined(ctx, target, scaled)), reduction)
@@ -148,7 +159,7 @@ def poisson_nll_loss(
 @rule("hinge_embedding_loss")
 def hinge_embedding_loss(
     ctx: Context, x: Dense, target: Dense, margin: float = 1.0, reduction: int = MEAN
-) -> Dense:
+) -> Any:
     require_kernel(ctx, x, _ORDERED)
     losses = _combined(ctx, ctx.call("ne.Scalar", target, 1), x)
     plain = is_canonical(ctx, x) and is_canonical(ctx, target)

@@ -129,6 +129,12 @@ def addbmm(ctx: Context, x: Dense, batch1: Dense, batch2: Dense, **scales: Any) 
     return _plus(ctx, x, batch1.new(bmm(ctx, batch1, batch2).sizes[1:]))
 
 
+@rule("addbmm_.default")
+def addbmm_(ctx: Context, x: Dense, batch1: Dense, batch2: Dense, **scales: Any) -> Any:
+    """Unlike the other in-place products, it resizes a target that only broadcasts."""
+    return ctx.call("addbmm.out", x, batch1, batch2, out=x, **scales)
+
+
 @rule("addmv")
 def addmv(ctx: Context, x: Dense, mat: Dense, vec: Dense, **scales: Any) -> Dense:
     result = _plus(ctx, x, mv(ctx, mat, vec))
@@ -164,7 +170,7 @@ def _product_sizes(ctx: Context, x: Dense, other: Dense) -> Sizes:
     left, right = x.sizes, other.sizes
     if not left or not right:
         ctx.fail("both operands need at least one dim, and they have {} and {}", x.ndim, other.ndim)
-    _require_inner(ctx, x, other, -2 if len(right) > 1 else 0, batched=min(x.ndim, other.ndim) > 2)
+    _require_inner(ctx, x, other, -2 if len(right) > 1 else 0, batched=other.ndim > 2)
     if len(right) <= 2:
         return left[:-1] + right[1:]
     return (*broadcast(ctx, left[:-2], right[:-2]), *left[-2:-1], right[-1])

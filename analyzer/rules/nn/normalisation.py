@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ....solvers import Size, eq, ge, gt, not_, product
+from ....solvers import Size, any_of, eq, ge, gt, not_, product
 from ...context import Context
 from ...dtypes import FLOAT16, FLOAT32, DType, real_of
 from ...elementwise import new_like
-from ...layout import is_contiguous
+from ...layout import is_contiguous, suggest_memory_format
 from ...registry import rule
 from ...values import Dense, Sizes, is_empty
 from ..operands import dtypes_in
@@ -179,6 +179,9 @@ def native_group_norm(
     ctx.require_equal(x.numel, N * C * HxW, reason, x.sizes, N, C, HxW)
     require_kernel(ctx, x)
     dtype = statistics_dtype(ctx, x, weight, bias) if x.device == "cpu" else x.dtype
+    if x.device == "cpu":
+        packed = is_contiguous(ctx, x, suggest_memory_format(ctx, x))
+        ctx.require(any_of(packed, x.is_empty), "the input must be contiguous or channels-last")
     return _new_grouped(ctx, x), x.new((N, group), dtype), x.new((N, group), dtype)
 
 
@@ -221,7 +224,7 @@ def weight_norm_interface(ctx: Context, v: Dense, g: Dense, dim: int = 0) -> tup
 
 @rule("_weight_norm")
 def weight_norm(ctx: Context, v: Dense, g: Dense, dim: int = 0) -> Any:
-    if v.ndim and dim in (0, v.ndim - 1) and FLOAT16 not in (v.dtype, g.dtype):
+    if v.ndim and dim in (0, v.ndim - 1):
         return weight_norm_interface(ctx, v, g, dim)[0]
     require_kernel(ctx, v, dtypes_in("hgfc"))
     sizes = () if dim == -1 else _norm_sizes(v, ctx.dim(dim, v.ndim))

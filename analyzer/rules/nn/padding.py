@@ -83,6 +83,8 @@ def edge_pad_backward(
 ) -> Dense:
     require_shape(ctx, grad, _edge_sizes(ctx, rank, reflect, x, padding), "the gradient")
     require_alike(ctx, x, grad)
+    if reflect and rank == 3 and ctx.branch(grad.is_empty):
+        return x.new(x.sizes)
     return new_following(ctx, x, x.sizes, on_cuda=False)
 
 

@@ -10,9 +10,9 @@ from ....solvers import Size, gt
 from ...context import Context
 from ...dtypes import UINT8
 from ...registry import rule
-from ...values import Dense
+from ...values import Dense, Sizes
 from ..views import transpose
-from .checks import require_alike, require_kernel, require_rank, require_shape
+from .checks import masked, require_alike, require_kernel, require_rank, require_shape
 from .matmul import linear
 
 _GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
@@ -30,7 +30,7 @@ def _require_weights(
 ) -> None:
     """Check one direction of one layer: two weights, maybe two biases, maybe a projection."""
     exposed, hidden = states[0], states[-1]
-    expected = [(gates * hidden, features), (gates * hidden, exposed)]
+    expected: list[Sizes] = [(gates * hidden, features), (gates * hidden, exposed)]
     expected += [(gates * hidden,)] * (2 if len(weights) >= 4 else 0)
     expected += [(exposed, hidden)] * (len(weights) % 2)
     require_rank(ctx, weights[0], (2,), "a weight")
@@ -188,24 +188,70 @@ def onednn_layer_backward(ctx: Context, x: Dense, *args: Any) -> tuple[Dense, ..
     )
 
 
-def _require_gates(ctx: Context, count: int, state: Dense, *sums: Dense) -> None:
+def _require_gates(
+    ctx: Context, count: int, state: Dense, sums: Sequence[Dense], biases: Sequence[Dense | None]
+) -> None:
     require_rank(ctx, state, (2,), "the hidden state")
-    require_alike(ctx, state, *sums)
+    require_alike(ctx, state, *sums, *biases)
+    for bias in filter(None, biases):
+        require_shape(ctx, bias, (count * state.sizes[1],), "a bias")
     for part in sums:
         require_shape(ctx, part, (state.sizes[0], count * state.sizes[1]), "the sum for the gates")
 
 
 @rule("_thnn_fused_lstm_cell")
 def fused_lstm_cell(
-    ctx: Context, x: Dense, hidden_gates: Dense, cx: Dense, *biases: Any
+    ctx: Context,
+    x: Dense,
+    hidden_gates: Dense,
+    cx: Dense,
+    input_bias: Dense | None = None,
+    hidden_bias: Dense | None = None,
 ) -> tuple[Dense, ...]:
-    _require_gates(ctx, 4, cx, x, hidden_gates)
+    _require_gates(ctx, 4, cx, (x, hidden_gates), (input_bias, hidden_bias))
     return cx.new(cx.sizes), cx.new(cx.sizes), x.new(x.sizes)
 
 
 @rule("_thnn_fused_gru_cell")
 def fused_gru_cell(
-    ctx: Context, x: Dense, hidden_gates: Dense, hx: Dense, *biases: Any
+    ctx: Context,
+    x: Dense,
+    hidden_gates: Dense,
+    hx: Dense,
+    input_bias: Dense | None = None,
+    hidden_bias: Dense | None = None,
 ) -> tuple[Dense, ...]:
-    _require_gates(ctx, 3, hx, x, hidden_gates)
+    _require_gates(ctx, 3, hx, (x, hidden_gates), (input_bias, hidden_bias))
     return hx.new(hx.sizes), hx.new((hx.sizes[0], 5 * hx.sizes[1]))
+
+
+@rule("_thnn_fused_lstm_cell_backward_impl")
+def fused_lstm_cell_backward(
+    ctx: Context,
+    grad_hy: Dense | None,
+    grad_cy: Dense | None,
+    cx: Dense,
+    cy: Dense,
+    workspace: Dense,
+    has_bias: bool,
+) -> tuple[Dense | None, ...]:
+    if grad_hy is None and grad_cy is None:
+        return None, None, None
+    for grad in filter(None, (grad_hy, grad_cy)):
+        require_shape(ctx, grad, cx.sizes, "a gradient")
+    return (
+        cx.new(workspace.sizes),
+        cx.new(cx.sizes),
+        cx.new(workspace.sizes[1:]) if has_bias else None,
+    )
+
+
+@rule("_thnn_fused_gru_cell_backward")
+def fused_gru_cell_backward(
+    ctx: Context, grad: Dense, workspace: Dense, has_bias: bool
+) -> tuple[Dense | None, ...]:
+    require_rank(ctx, grad, (2,), "the gradient")
+    batch, hidden = grad.sizes
+    require_shape(ctx, workspace, (batch, 5 * hidden), "the workspace")
+    shapes = [(batch, 3 * hidden)] * 2 + [grad.sizes] + [(3 * hidden,)] * 2
+    return masked([grad.new(sizes) for sizes in shapes], (True, True, True, has_bias, has_bias))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ....solvers import Number, all_of, gt, ne, real, to_int
+from ....solvers import Number, all_of, eq, gt, ne, real, to_int
 from ...context import Context
 from ...dtypes import UINT8, DType
 from ...registry import rule
@@ -59,7 +59,8 @@ def upsample(
     sizes = _upsampled_sizes(ctx, rank, x.sizes, output_size)
     ctx.require(ne(sizes[1], 0), "the input needs at least one channel")
     floats = _float_kernels(name, x)
-    require_kernel(ctx, x, floats | {UINT8} if rank == 2 or "nearest" in name else floats)
+    copied = x.dtype in FLOATS and all_of(*map(eq, sizes, x.sizes))
+    require_kernel(ctx, x, floats | {UINT8} if rank == 2 or "nearest" in name else floats, copied)
     return new_following(ctx, x, sizes)
 
 

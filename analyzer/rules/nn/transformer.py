@@ -94,6 +94,7 @@ def encoder_layer(
     attended, _ = multi_head_attention(
         ctx, x, x, x, embed_dim, num_heads, *projections, mask, False, True, mask_type
     )
+    require_alike(ctx, x, ffn_bias_1, ffn_bias_2)
     normalised = layer_norm(ctx, attended, (embed_dim,), norm_weight_1, norm_bias_1)
     result = linear(
         ctx, linear(ctx, normalised, ffn_weight_1, ffn_bias_1), ffn_weight_2, ffn_bias_2
