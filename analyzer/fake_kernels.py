@@ -12,7 +12,7 @@ import sympy
 import torch
 
 from ..errors import Error
-from ..solvers import Cond, Expr, Real, Size, substitute, symbols_of
+from ..solvers import Cond, Expr, Real, Size, all_of, ge, substitute, symbols_of
 from ..solvers.expr import Atom, TooComplexError, from_atom
 from ..solvers.sympy_bridge import from_sympy
 from .context import Context, UnsupportedError
@@ -20,12 +20,22 @@ from .elements import Elements
 from .readers.live_values import SYMBOLIC, dtype_from_torch, from_torch, to_torch
 from .torch_private import fake_modes, operators
 from .torch_private.storages import storage_id
-from .values import Dense, Layout, LongList, Storage, Value, extent, placed_dense, tensors_in
+from .values import (
+    Dense,
+    Layout,
+    LongList,
+    Storage,
+    Value,
+    contiguous_strides,
+    extent,
+    placed_dense,
+    tensors_in,
+)
 
 _REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError)
 _NOT_A_REFUSAL = re.compile(
     r"symbolic|symint|no fake impl|meta tensor|faketensor|data.?p(oin)?te?r|not allocated|"
-    r"subclass|internal assert|not compiled|nvidia|inference",
+    r"subclass|internal assert|not compiled|nvidia|inference|customized tensor",
     re.IGNORECASE,
 )
 
@@ -136,13 +146,17 @@ class _Bridge:
         if fake.layout is not torch.strided or fake.is_nested:
             raise UnsupportedError("its result is not a dense tensor")
         sizes, strides, offset = self.inward((fake.shape, fake.stride(), fake.storage_offset()))
+        # Strides are not claimed of an empty tensor, which spares them PyTorch's `max(n, 1)`.
+        with self.ctx.facts.assuming(all_of(*[ge(size, 1) for size in sizes])) as possible:
+            strides = tuple(map(self.ctx.simplify, strides)) if possible else strides
         dtype = dtype_from_torch(fake.dtype)
         for tensor, known in self._fakes.items():
             if storage_id(known) == storage_id(fake):
                 if dtype.itemsize != tensor.dtype.itemsize:
                     raise UnsupportedError("it views an argument as another dtype")
                 return tensor.viewed(sizes, partial(_moved, strides, offset), dtype)
-        layout = Layout(strides, offset, (offset + extent(sizes, strides)) * dtype.itemsize, True)
+        capacity = (offset + extent(sizes, strides)) * dtype.itemsize
+        layout = Layout(strides, offset, capacity, strides != contiguous_strides(sizes))
         tensor = placed_dense(sizes, dtype, str(fake.device), layout)
         self._fakes[tensor] = fake
         return tensor

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ from .graph import TensorMeta
 from .torch_private import operators
 from .values import Dense, Unknown, tensors_in
 
-_MAX_KERNEL_PATHS = 48  # Each costs milliseconds.
+_MAX_KERNEL_PATHS = 32  # Each costs milliseconds.
 _BUILT_IN = ("aten.", "prims.", "quantized.", "_quantized.", "mkldnn.", "onednn.")
 
 
@@ -61,6 +62,8 @@ def _attempts(
 
 def _trusting(ctx: Context, op: str, reason: str, attempt: Callable[[], Any]) -> Any:
     def run() -> Any:
+        if ctx.prover.deadline is not None and time.monotonic() > ctx.prover.deadline:
+            raise UnsupportedError("the time limit was reached")
         ctx.doubt(
             f"{op} is taken from PyTorch's description, which need not check all that the real "
             f"kernel requires: {reason}",
@@ -115,10 +118,16 @@ def fall_back(
     dense = all(type(tensor) is Dense for tensor in tensors)
     overload = live_operator(op)
     obstacle = "" if overload else ", and this process has no kernel for it"
-    for attempt in _attempts(ctx, overload, args, kwargs) if overload and dense else ():
+    attempts = _attempts(ctx, overload, args, kwargs) if overload and dense else ()
+    too_complex = ctx.state.setdefault(("too complex", op), set())  # Not worth a second try.
+    for index, attempt in enumerate(attempts):
         try:
-            return _trusting(ctx, op, reason, attempt)
-        except (UnsupportedError, TooComplexError) as error:
+            if index not in too_complex:
+                return _trusting(ctx, op, reason, attempt)
+        except TooComplexError as error:
+            too_complex.add(index)
+            obstacle = f", and {error}"
+        except UnsupportedError as error:
             obstacle = f", and {error}"
     if op.startswith("higher_order."):
         obstacle = ""

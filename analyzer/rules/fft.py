@@ -26,6 +26,13 @@ _PRECISIONS = dtypes_in("fc")
 _NORMS = (None, "backward", "forward", "ortho")
 
 
+def _require_precision(ctx: Context, dtype: DType, device: str) -> None:
+    if dtype not in _PRECISIONS and device != "cpu":
+        raise UnsupportedError(f"{device} transforms {dtype} only at some sizes, if at all")
+    if dtype not in _PRECISIONS:
+        ctx.fail("the CPU has no transform of {}", dtype.name)
+
+
 def _by_stride(ctx: Context, x: Dense, dims: Sequence[int]) -> list[int]:
     """The dims in the order in which they lie in memory, outermost first."""
     if len(dims) < 2:
@@ -54,10 +61,10 @@ def transformed(
     If the `last` dim has a size of its own, as with real signals, it stays the last.
     """
     sizes = tuple([n if last is None or d != dims[-1] else last for d, n in enumerate(x.sizes)])
+    _require_precision(ctx, x.dtype, x.device)
     if x.device != "cpu":
+        ctx.doubt(f"{x.device} may or may not transform an empty tensor", x.is_empty)
         return with_open_strides(ctx, sizes, dtype, x.device)
-    if x.dtype not in _PRECISIONS:
-        ctx.fail("the CPU has no transform of {}", x.dtype.name)
     if not USES_MKL:
         return x.new(sizes, dtype)
     ctx.require(not_(x.is_empty), "it cannot transform an empty tensor")
@@ -115,8 +122,7 @@ def _promoted(ctx: Context, x: Dense, kind: Kind, norm: str | None) -> Any:
     if kind == "r2c" and x.dtype.is_complex:
         ctx.fail("it takes a real tensor, and is given {}", x.dtype.name)
     dtype = to_float(x.dtype)
-    if x.device == "cpu" and dtype not in _PRECISIONS:
-        ctx.fail("the CPU has no transform of {}", dtype.name)
+    _require_precision(ctx, dtype, x.device)
     dtype = dtype if kind == "r2c" else complex_of(dtype)
     return x if dtype is x.dtype else ctx.call("_to_copy.default", x, dtype=dtype)
 
