@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from . import jagged, nested
 from .registry import load_rules, packet_of, rule
 
 KINDS = ("dense", "nested", "jagged")
+
+
+def _without_overload(name: str) -> str:
+    return name if name.startswith("torch.") else packet_of(name)
 
 
 @dataclass(frozen=True)
@@ -20,16 +24,16 @@ class Ledger:
     def of(words: Sequence[str] = ()) -> Ledger:
         """All operators, or those whose names contain one of the words."""
         load_rules()
-        special = {
-            kind: set(importlib.import_module(f".{kind}", __package__).operators())
-            for kind in KINDS[1:]
-        }
+        special = [*nested.operators()], [*jagged.operators()]
+        derived = [name for names in special for name in names if rule.find(name)]
+        served = [
+            set(map(_without_overload, names)) for names in ([*rule.entries, *derived], *special)
+        ]
         wanted = [word.replace("::", ".").lower() for word in words] or [""]
         return Ledger(
             {
-                name: ["dense"] * (rule.find(name) is not None)
-                + [kind for kind, names in special.items() if {name, packet_of(name)} & names]
-                for name in sorted(set(rule.entries).union(*special.values()))
+                name: [kind for kind, names in zip(KINDS, served) if name in names]
+                for name in sorted(set[str]().union(*served))
                 if any(word in name.lower() for word in wanted)
             }
         )

@@ -21,7 +21,7 @@ def _text(ledger: Ledger) -> str:
     return "\n\n".join(
         (
             table(f"rules ({counts})", [("operator", *KINDS), *rows], None),
-            "note: a name without an overload serves them all; in-place and out= forms follow it\n"
+            "note: in-place and out= forms of dense operators follow from the rules listed here\n"
             "note: other operators fall back on PyTorch's fake kernels, and the result is inexact",
         )
     )
