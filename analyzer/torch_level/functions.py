@@ -42,6 +42,11 @@ def _either(ctx: Context, condition: Any, then: Graph, otherwise: Graph, operand
     return results[0] if len(results) == 1 and isinstance(results[0], tuple) else results
 
 
+def _cond(ctx: Context, *args: Any) -> Any:
+    results = ctx.call("torch.cond", *args)
+    return results if isinstance(results, tuple) else (results,)
+
+
 def _refuse(ctx: Context, message: str) -> None:
     ctx.fail("{}", message)
 
@@ -133,6 +138,7 @@ _BY_NAME: dict[str, Handler] = {
     ),
     frontend.CHECK_IS_SIZE: _check_is_size,
     f"{_MARKERS}.either": _either,
+    f"{_MARKERS}.cond": _cond,
     f"{_MARKERS}.refuse": _refuse,
     f"{_MARKERS}.decided": _decided,
     **dict.fromkeys(frontend.CHECKS, _check),
@@ -174,6 +180,8 @@ def handler_of(target: Any) -> Handler | None:
         return lambda ctx, *args, **kwargs: methods.call_method(ctx, target.__name__, args, kwargs)
     if name in _BY_NAME:
         return _BY_NAME[name]
+    if name.startswith("shapeproof.passes.unify_ragged_calls."):
+        return _as_rule(f"shapeproof::{target.__name__}")
     if op.startswith("operator."):
         return lambda ctx, *args: apply_operator(ctx, target.__name__, args)
     if op.startswith("math.") or target in (int, float, round, min, max):

@@ -22,6 +22,13 @@ def either(
     return (then if condition else otherwise)(*operands)
 
 
+def cond(
+    predicate: Any, then: Callable[..., Any], otherwise: Callable[..., Any], operands: Sequence[Any]
+) -> Any:
+    """`torch.cond`, with the closures of its branches among the operands."""
+    return either(predicate, then, otherwise, operands)
+
+
 def refuse(message: str) -> NoReturn:
     """A `raise`."""
     raise RuntimeError(message)

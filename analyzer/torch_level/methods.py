@@ -159,6 +159,8 @@ def as_tensor(ctx: Context, data: Any, dtype: Any = None, device: Any = None) ->
 
 
 def _length(ctx: Context, tensor: Any) -> Any:
+    if is_nested(tensor) and tensor.layout == "strided":
+        ctx.fail("a strided nested tensor has no `len`; ask for `size(0)`")
     return _size(ctx, tensor, 0)
 
 

@@ -154,14 +154,42 @@ def test_examples_and_specs_combine():
     assert analysis.accepts({"ids": torch.ones(12, dtype=torch.int64)}, 4, bias=torch.ones(4))
 
 
-def test_what_tracing_cannot_follow_is_exported():
+def test_cond_is_traced_with_its_closures():
+    linear = nn.Linear(4, 2)
+
+    def choose(x, y):
+        return torch.cond(x.sum() > 0, lambda x: linear(x), lambda x: x[:, :2] + y, (x,)).t()
+
+    analysis = analyze(choose, {"x": "[n, 4]", "y": "[2]"})
+    assert (analysis.verdict, analysis.program.notes) == ("proved", ())
+    assert analysis.to_dict()["outputs"][0]["sizes"] == ["2", "n"]
+    x, y = torch.ones(3, 4), torch.ones(2)
+    torch.testing.assert_close(analysis.program.source(x, y), linear(x).t())
+
+
+def test_cond_branches_must_merge():
     def choose(x):
-        y = x.view(-1, 7)
-        return torch.cond(y.sum() > 0, lambda y: y + 1, lambda y: y - 1, (y,))
+        return torch.cond(x.sum() > 0, lambda x: x + 1, lambda x: x.sum(), (x,))
 
     analysis = analyze(choose, {"x": "[n]"})
+    assert (analysis.verdict, analysis.findings[0].code) == ("refuted", "branch-mismatch")
+
+
+def test_what_tracing_cannot_follow_is_exported():
+    def count_up(x):
+        start = (torch.tensor(0), x.view(-1, 7) + 1)
+        return torch.while_loop(lambda i, y: i < 3, lambda i, y: (i + 1, y + 1), start)
+
+    analysis = analyze(count_up, {"x": "[n]"})
     assert "n % 7 == 0" in guard_texts(analysis)
     assert "control-flow operator" in analysis.program.notes[-1]
+
+
+def test_a_list_of_symbolic_length_passes_through_list():
+    def rebuild(x):
+        return torch.nested.as_nested_tensor(list(x.unbind()))
+
+    assert analyze(rebuild, {"x": "nested[b, *n, 4]"}).verdict == "proved"
 
 
 def test_a_loop_over_a_symbolic_size_is_never_proved():
@@ -232,3 +260,21 @@ def test_tensors_cached_by_an_earlier_trace_are_not_reused():
     assert analyze(cached, {"x": "[n]"}).verdict == "proved"
     with pytest.raises(TargetError, match="cached while it was traced"):
         analyze(cached, {"x": "[m]"})
+
+
+def test_vmap_is_traced():
+    def rows(x, y):
+        return torch.vmap(lambda row, shift: row.view(2, -1) + shift)(x, y)
+
+    assert_same_as_python(rows, "[b + 1, n + 1]", "[c + 1]")
+
+
+def test_autocast_regions_nest():
+    def products(x):
+        with torch.autocast("cpu"):
+            low = x @ x
+            with torch.autocast("cpu", enabled=False):
+                full = x @ x
+        return low, full, x @ x
+
+    assert_same_as_python(products, "[n + 1, n + 1]")

@@ -13,20 +13,21 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from ...torch_level.markers import NESTED_CONSTRUCTORS
 from ...torch_private import frontend
-from .traced import TracedTensor, is_traced, tracing
+from .traced import TracedList, TracedTensor, is_traced, tracing
 
 _ABSENT = object()
 _MATH = ("sqrt", "pow", "log", "log2", "exp")
 _FUNCTIONS: list[Any] = [torch.broadcast_shapes, *map(vars(torch.nested).get, NESTED_CONSTRUCTORS)]
 _FUNCTIONS += frontend.vmap_markers()
 _CHECKS = frontend.check_functions()
-_KEPT_WHOLE = {function.__code__ for function in (*_FUNCTIONS, *_CHECKS)}
+_COND = torch.cond
+_KEPT_WHOLE = {function.__code__ for function in (*_FUNCTIONS, *_CHECKS, _COND)}
 _ONLY_FUNCTIONS = (
     "torch",
     "torch.nested",
@@ -34,6 +35,16 @@ _ONLY_FUNCTIONS = (
     frontend.vmap_namespace()["__name__"],
 )
 _capturing = threading.RLock()  # One capture at a time changes modules and globals.
+
+
+class Redirect(NamedTuple):
+    """Globals in which to replace PyTorch's and `math`'s functions, and to shadow some builtins."""
+
+    namespace: dict[str, Any]
+    builtins: frozenset[str] = frozenset()
+
+    def repeats(self, other: Redirect) -> bool:
+        return self.namespace is other.namespace and self.builtins <= other.builtins
 
 
 def _recorded(function: Any, wanted: Callable[..., bool]) -> Callable[..., Any]:
@@ -50,8 +61,8 @@ def _is_symbolic(*args: Any) -> bool:
     return any(is_traced(arg) or isinstance(arg, torch.Tensor) for arg in args)
 
 
-def _number_type(original: type) -> type:
-    convert = _recorded(original, _is_symbolic)
+def _transparent(original: type, convert: Callable[..., Any]) -> type:
+    """A class that `isinstance` takes for the original, and whose call is `convert`."""
 
     class Transparent(type):
         def __instancecheck__(cls, value: Any) -> bool:
@@ -61,6 +72,22 @@ def _number_type(original: type) -> type:
             return convert(*args, **kwargs)
 
     return Transparent(original.__name__, (original,), {"replaces": original})
+
+
+def _keeping_lists(original: type) -> Callable[..., Any]:
+    return lambda items=(): items if type(items) is TracedList else original(items)
+
+
+_BUILTINS = {
+    "len": _recorded(len, _is_symbolic),
+    **{kind.__name__: _transparent(kind, _recorded(kind, _is_symbolic)) for kind in (int, float)},
+    **{kind.__name__: _transparent(kind, _keeping_lists(kind)) for kind in (list, tuple)},
+}
+
+
+def _traced_cond(*args: Any, **kwargs: Any) -> Any:
+    tracer = tracing.get(None)
+    return (_COND if tracer is None else tracer.cond)(*args, **kwargs)
 
 
 def _as_assertion(check: Any) -> Callable[..., Any]:
@@ -83,35 +110,33 @@ def _hiding_nested(has_torch_function: Any) -> Callable[[Any], bool]:
     return call
 
 
-def _replacements(namespace: dict[str, Any]) -> dict[str, Any]:
+def _replacements(namespace: dict[str, Any], builtins: frozenset[str]) -> dict[str, Any]:
     if namespace is vars(torch.overrides):
         return {"has_torch_function": _hiding_nested(torch.overrides.has_torch_function)}
     by_identity = {id(f): _recorded(f, lambda *args: True) for f in _FUNCTIONS}
     by_identity |= {id(check): _as_assertion(check) for check in _CHECKS}
-    added = {}
+    by_identity[id(_COND)] = _traced_cond
     if namespace.get("__name__") not in _ONLY_FUNCTIONS:
         functions = {name: _recorded(getattr(math, name), _is_symbolic) for name in _MATH}
         by_identity |= {id(getattr(math, name)): new for name, new in functions.items()}
         by_identity[id(math)] = types.SimpleNamespace(**vars(math) | functions)  # type: ignore[assignment]
-        added = {"len": _recorded(len, _is_symbolic)}
-        added |= {kind.__name__: _number_type(kind) for kind in (int, float)}
     found = {name: by_identity[id(v)] for name, v in namespace.items() if id(v) in by_identity}
-    return found | {name: value for name, value in added.items() if name not in namespace}
+    return found | {name: _BUILTINS[name] for name in builtins if name not in namespace}
 
 
-def missed_redirects(frames: Sequence[types.FrameType]) -> list[dict[str, Any]]:
+def missed_redirects(frames: Sequence[types.FrameType]) -> list[Redirect]:
     """The namespaces to redirect, if a frame runs a function that graphs keep whole."""
     for frame, caller in pairwise(frames):
         if frame.f_code in _KEPT_WHOLE:
-            return [vars(torch), frame.f_globals, caller.f_globals]
+            return list(map(Redirect, (vars(torch), frame.f_globals, caller.f_globals)))
     return []
 
 
 @contextmanager
-def redirected_names(namespaces: Sequence[dict[str, Any]]) -> Iterator[None]:
+def redirected_names(redirects: Sequence[Redirect]) -> Iterator[None]:
     """The replacements act as the originals do for other threads."""
     with _capturing:
-        changes = [(space, *item) for space in namespaces for item in _replacements(space).items()]
+        changes = [(r.namespace, *item) for r in redirects for item in _replacements(*r).items()]
         saved = [(space, name, space.get(name, _ABSENT)) for space, name, _ in changes]
         for space, name, value in changes:
             space[name] = value
@@ -120,7 +145,7 @@ def redirected_names(namespaces: Sequence[dict[str, Any]]) -> Iterator[None]:
         finally:
             for space, name, original in saved:
                 if original is _ABSENT:
-                    del space[name]
+                    space.pop(name, None)
                 else:
                     space[name] = original
 

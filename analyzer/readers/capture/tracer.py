@@ -31,7 +31,9 @@ from ...torch_level.stand_ins import Shape, is_symbolic, real_tensor_value
 from ...torch_private import frontend, graphs
 from ...values import Cases, LongList, Unknown, Value, tensors_in
 from ..live_values import from_torch, index_items, op_name, to_torch
-from .redirects import missed_redirects
+from .blocks import Side, Step
+from .conditional import trace_cond
+from .redirects import Redirect, missed_redirects
 from .traced import TracedList, TracedNumber, TracedTensor, is_traced
 
 MAX_DECISIONS = 24  # On one path.
@@ -44,9 +46,11 @@ _PLUMBING = tuple(
 )
 _CHECKING_CODE = (f"{TORCH_FOLDER}nn", torch.__file__, frontend.vmap_namespace()["__file__"])
 _CONSTANTS = (
+    Side,
     *(int, float, complex, str, type(None), type(...)),
     *(torch.dtype, torch.device, torch.layout, torch.memory_format, torch.Generator),
 )
+_MARKERS = (*frontend.autocast_markers(), *frontend.vmap_markers())
 _AUGMENTED = [getattr(operator, name) for name in IN_PLACE if name != "imatmul"]
 _BUILTINS: dict[str, Any] = {
     "__len__": len,
@@ -60,21 +64,10 @@ _BUILTINS: dict[str, Any] = {
 class CannotTrace(BaseException):
     """Tracing cannot follow the code. Not an `Exception`, so that the code cannot catch it."""
 
-    def __init__(self, reason: str, namespaces: Sequence[dict[str, Any]] = ()) -> None:
+    def __init__(self, reason: str, redirects: Sequence[Redirect] = ()) -> None:
         super().__init__(reason)
-        self.namespaces = namespaces  # Redirecting their names may help.
+        self.redirects = redirects  # Trying again with these may help.
         self.facts: Sequence[Bool] = ()  # What the sizes had to meet up to there.
-
-
-class Step(NamedTuple):
-    """One call. Its arguments are as the code gave them, with a `Ref` for each traced value."""
-
-    name: str
-    target: Any  # A callable, or the name of a method.
-    args: tuple[Any, ...]
-    kwargs: Mapping[str, Any]
-    meta: dict[str, Any]
-    removable: bool = False  # It only reads metadata, and cannot fail.
 
 
 class Decision(NamedTuple):
@@ -118,7 +111,7 @@ class Tracer(torch.overrides.TorchFunctionMode):
         self.ctx, self._engine, self._owned = ctx, Engine(ctx), owned
         self._answers = answers  # To the first open questions; later ones get True.
         self._inputs, self._taken, self._counts = inputs, set(inputs), Counter[str]()
-        self._weights: dict[str, Value] = {}
+        self._values: dict[str, Any] = {}  # By the name in a `Ref`.
         self._reshaped: dict[Value, Any] = {}  # What `t_` and its kin turned a tensor into.
         self._any_gradient = bool(ctx.state["requires_grad"])
         self._autocast = self._outer_autocast = _autocast_state()
@@ -215,13 +208,15 @@ class Tracer(torch.overrides.TorchFunctionMode):
                 modules[path] = (path, type(owner))
         return {"stack_trace": "".join(lines), "nn_module_stack": modules}
 
-    def give_up(self, reason: str, may_redirect: bool = False) -> NoReturn:
+    def give_up(self, reason: str, builtins: Sequence[str] = ()) -> NoReturn:
+        """Stop. Tracing is tried again if the code uses some of `builtins`, with those replaced."""
         frames = list(self._frames())
-        namespaces = missed_redirects(frames)
+        redirects = missed_redirects(frames)
         if frames:
             reason += f" (at {os.path.basename(frames[0].f_code.co_filename)}:{frames[0].f_lineno})"
-            namespaces += [frames[0].f_globals] if may_redirect else []
-        raise CannotTrace(reason, namespaces)
+            used = frozenset(builtins).intersection(frames[0].f_code.co_names)
+            redirects += [Redirect(frames[0].f_globals, used)] if builtins else []
+        raise CannotTrace(reason, redirects)
 
     # Recording
 
@@ -247,15 +242,11 @@ class Tracer(torch.overrides.TorchFunctionMode):
     def with_refs(self, arguments: Any) -> Any:
         return map_aggregate(arguments, self._as_ref)
 
-    def _as_value(self, argument: Any) -> Any:
+    def as_value(self, argument: Any) -> Any:
         if is_traced(argument):
             value = argument.traced_value
         elif isinstance(argument, torch.Tensor):
-            path = self._owned.path(argument)
-            if path not in self._weights:
-                self._weights[path] = real_tensor_value(self.ctx, argument)
-                self._any_gradient |= argument.requires_grad
-            value = self._weights[path]
+            value = self.value_named(self._as_ref(argument).name)
         else:
             return self._as_ref(argument)
         while isinstance(value, Value) and value in self._reshaped:
@@ -272,8 +263,23 @@ class Tracer(torch.overrides.TorchFunctionMode):
         self._taken.add(name)
         return name
 
-    def call(self, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Record a call of a function, or of the method of this name, and give its result."""
+    def value_named(self, name: str) -> Any:
+        if name not in self._values:
+            tensor = self._owned.used[name[1:]]
+            self._values[name] = real_tensor_value(self.ctx, tensor)
+            self._any_gradient |= tensor.requires_grad
+        return self._values[name]
+
+    def cond(self, *args: Any, **kwargs: Any) -> Any:
+        return trace_cond(self, *args, **kwargs)
+
+    def call(
+        self, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any], given: Any = None
+    ) -> Any:
+        """Record a call of a function, or of the method of this name, and give its result.
+
+        `given` holds the arguments for the analysis, where `args` has blocks in place of graphs.
+        """
         if isinstance(target, str) and (found := dunder_operator(target)) is not None:
             target, args = getattr(operator, found[0]), args[::-1] if found[1] else args
         elif isinstance(target, str):
@@ -283,7 +289,7 @@ class Tracer(torch.overrides.TorchFunctionMode):
         busy, self.busy = self.busy, True
         try:
             with frontend.without_torch_function():
-                ref, value = self._record(target, tuple(args), dict(kwargs))
+                ref, value = self._record(target, tuple(args), dict(kwargs), given)
                 if _is_in_place(target) and type(args[0]) is TracedTensor:
                     args[0].traced_ref = ref
                     return args[0]
@@ -295,7 +301,9 @@ class Tracer(torch.overrides.TorchFunctionMode):
             return result
         return Shape(result) if any(map(is_traced, result)) else torch.Size(result)
 
-    def _record(self, target: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Ref, Any]:
+    def _record(
+        self, target: Any, args: Any, kwargs: dict[str, Any], given: Any
+    ) -> tuple[Ref, Any]:
         if len(self.steps) > MAX_STEPS:
             self.give_up(f"it makes more than {MAX_STEPS:,} calls")
         frames = list(self._frames())
@@ -304,9 +312,9 @@ class Tracer(torch.overrides.TorchFunctionMode):
         name = self._fresh_name(target)
         meta = self.location([(frame, frame.f_lineno) for frame in reversed(frames)])
         self.steps.append(Step(name, target, self.with_refs(args), self.with_refs(kwargs), meta))
-        values, named = from_torch(map_aggregate((args, kwargs), self._as_value))
+        values, named = from_torch(map_aggregate((args, kwargs), self.as_value))
         op = f"method.{target}" if isinstance(target, str) else op_name(target)
-        node = Node(name, op, values, named, meta, target)
+        node = Node(name, op, given or values, named, meta, target)
         effects = len(self.ctx.effects)
         self.ctx.rebound = None
         (value,) = self._engine.run(Graph("", (), (node,), (Ref(name),)), ())
@@ -314,13 +322,16 @@ class Tracer(torch.overrides.TorchFunctionMode):
             self._reshaped[self.ctx.rebound] = value
         self._any_gradient |= target == "requires_grad_" or kwargs.get("requires_grad") is True
         self.saw_unknown |= type(value) is Unknown
-        if len(self.ctx.effects) == effects and value is not None and not any(tensors_in(value)):
+        is_metadata = value is not None and not any(tensors_in(value)) and target not in _MARKERS
+        if is_metadata and len(self.ctx.effects) == effects:
             self.steps[-1] = self.steps[-1]._replace(removable=True)
         if type(value) is Unknown and not _returns_tensor(target):
             self.give_up(f"the result of `{name}` is not known")
+        self._values[name] = value
         return Ref(name), value
 
     def dress_input(self, name: str, value: Any) -> Any:
+        self._values[name] = value
         return self._dressed(Ref(name), value)
 
     def _dressed(self, ref: Ref, value: Any) -> Any:
@@ -360,7 +371,7 @@ class Tracer(torch.overrides.TorchFunctionMode):
             return int(self.decide(number))
         if symbols_of(value) and type(known := self.ctx.simplify(value)) is int:
             return known
-        self.give_up(f"Python needs the value of `{value}`", may_redirect=True)
+        self.give_up(f"Python needs the value of `{value}`", ("len", "int", "float"))
 
     def decide(self, number: TracedNumber) -> bool:
         """The truth of a value on this path. An open question is noted, to trace both answers."""
@@ -370,7 +381,9 @@ class Tracer(torch.overrides.TorchFunctionMode):
         if not self.ctx.is_possible(condition) or not self.ctx.is_possible(not_(condition)):
             return self.ctx.is_possible(condition)
         if len(self.decisions) >= MAX_DECISIONS:
-            self.give_up(f"it branches on sizes more than {MAX_DECISIONS} times in a row")
+            self.give_up(
+                f"it branches on sizes more than {MAX_DECISIONS} times in a row", ("list", "tuple")
+            )
         answers = self._answers[len(self.decisions) :]
         answer = answers[0] if answers else True
         self.decisions.append(Decision(len(self.steps), number.traced_ref, self.location()))
@@ -388,5 +401,4 @@ def _is_in_place(target: Any) -> bool:
 def _returns_tensor(target: Any) -> bool:
     """Whether tracing may go on after a call about which nothing is known."""
     asks = ("size", "dim", "numel", "stride", "item", "tolist", "is_contiguous")
-    markers = (*frontend.autocast_markers(), *frontend.vmap_markers())
-    return target not in (getattr, len, bool, int, float, *asks, *markers)
+    return target not in (getattr, len, bool, int, float, *asks, *_MARKERS)
