@@ -24,7 +24,8 @@ from .interpreter import NodeError, run_graph
 from .readers import read_target
 from .specs import parse_spec
 from .torch_private.graphs import is_fake
-from .torch_private.storages import storage_id
+from .torch_private.storages import is_batched, storage_id
+from .torch_private.unwinding import contained
 from .values import Layout, Unknown, placed_dense
 
 _SOURCES = {"shapeproof": "Shapeproof", "recorded": "PyTorch's record"}
@@ -141,6 +142,13 @@ def _weight(program: Program, item: Input, given: Mapping[str, Any]) -> Any:
     return next(real, None)
 
 
+def _has_batched(real: Any) -> bool:
+    """What PyTorch records of these describes the tensor that they wrap."""
+    if isinstance(real, tuple | list):
+        return any(map(_has_batched, real))
+    return isinstance(real, torch.Tensor) and is_batched(real)
+
+
 class _Comparison:
     """Watches one real run."""
 
@@ -199,7 +207,7 @@ class _Comparison:
             self._add(site, "shapeproof", differences(value, real, self._point, self._inputs))
             if len(self._point) > known:
                 self._add(site, "shapeproof", self._broken_definitions(path))
-        if self.checks_records:
+        if self.checks_records and not _has_batched(real):
             recorded = self._recorded(self._graph.recorded(node.name))
             self._add(site, "recorded", differences(recorded, real, self._point))
 
@@ -231,7 +239,8 @@ def crosscheck(target: Any, /, *args: Any, **kwargs: Any) -> Crosscheck:
         point = _point(analysis, reals)
     if point is None:
         raise SpecError(
-            "the inputs that are not tensors differ from those that the graph has fixed"
+            "the inputs do not fit the graph: one is of another kind than it takes, or differs "
+            "from a constant that it has fixed"
         )
     copier, given = _Copier(), dict(zip(program.argument_names, args)) | kwargs
     generator = torch.Generator().manual_seed(0)
@@ -244,7 +253,7 @@ def crosscheck(target: Any, /, *args: Any, **kwargs: Any) -> Crosscheck:
     comparison, failure = _Comparison(analysis, point, inputs), ""
     comparison.checks_records = as_recorded
     try:
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        with contained():
             run_graph(copier.graph(program.graph), inputs, comparison.observe)
     except NodeError as error:
         failure = comparison.failed(error)

@@ -148,3 +148,24 @@ def test_a_fake_value_prints_as_a_spec_that_accepts_the_tensor(spec):
 def test_only_a_strided_or_nested_tensor_has_a_fake_value(value):
     with pytest.raises(shapeproof.Error):
         shapeproof.fake(value)
+
+
+class Mapped(nn.Module):
+    def forward(self, x):
+        return torch.vmap(lambda row: (row * 2).view(2, -1).sum(0))(x)
+
+
+def test_a_failure_under_vmap_leaves_no_level_open():
+    program = torch.export.export(Mapped(), (torch.ones(3, 4),))
+    assert shapeproof.crosscheck(program, torch.ones(3, 4)) == []
+    assert shapeproof.crosscheck(program, torch.ones(3, 5)).failure.startswith("view")
+    assert torch._C._functorch.get_dynamic_layer_stack_depth() == 0
+
+
+@pytest.mark.parametrize("layout", [torch.strided, torch.jagged], ids=str)
+def test_nested_inputs(layout):
+    x = torch.nested.nested_tensor([torch.ones(2, 4), torch.ones(3, 4)], layout=layout)
+    model = nn.Sequential(nn.Linear(4, 3), nn.ReLU())
+    result = shapeproof.crosscheck(model, x)
+    assert result == [] and result.nodes == 2
+    assert shapeproof.analyze(model, {"input": repr(shapeproof.fake(x))}).accepts(x)

@@ -6,20 +6,23 @@ import pickle
 import random
 import signal
 import warnings
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .perturbing import perturbations
 from .records import Call, Freezer, Sample
 
 CACHE = Path(__file__).parents[3] / "build" / "conformance" / torch.__version__
 LAYOUTS = ("plain", "noncontiguous", "reversed", "channels-last")
-VARIANTS = (*LAYOUTS, "inplace", "out", "errors", "perturbed")
+_PERTURBED = ("perturbed", "perturbed-parts")
+VARIANTS = (*LAYOUTS, "inplace", "out", "parts", "backward", "errors", *_PERTURBED)
 _PERTURBED_SAMPLES = 16
+_PERTURBED_PARTS = 6  # Calls of each operator; a few views would be most of them otherwise.
 _SECONDS_AN_ENTRY = 60
 
 
@@ -53,9 +56,9 @@ class _Recorder(TorchDispatchMode):
         return result
 
 
-def _record(function, args, kwargs, before=None):
-    # Without autograd, a mode sees composite operators whole.
-    with torch.inference_mode(), _Recorder(before) as recorder:
+def _record(function, args, kwargs, before=None, whole=True):
+    # Without autograd, a mode sees composite operators whole; with it, their parts.
+    with torch.inference_mode(whole), _Recorder(before) as recorder:
         try:
             function(*args, **kwargs)
         except Exception as error:
@@ -80,22 +83,37 @@ def _with_out(entry, args, kwargs):
     return _record(entry, args, {**kwargs, "out": tuple(out) if isinstance(out, tuple) else out})
 
 
+def _backward(entry, args, kwargs):
+    def tracked(tensor):
+        return tensor.detach().requires_grad_(tensor.is_floating_point() or tensor.is_complex())
+
+    results = tree_leaves(entry(tree_map_only(torch.Tensor, tracked, args[0]), *args[1:], **kwargs))
+    results = [x for x in results if torch.is_tensor(x) and x.requires_grad]
+    gradients = [torch.ones_like(result) for result in results]
+    return _record(torch.autograd.backward, (results, gradients), {}, whole=False)
+
+
 def _record_variant(entry, sample, variant):
     args, kwargs = _arguments(sample.noncontiguous() if variant == "noncontiguous" else sample)
     if variant in ("reversed", "channels-last"):
         args, kwargs = tree_map_only(torch.Tensor, lambda x: _relaid(x, variant), (args, kwargs))
     if variant == "inplace":
         return _record(entry.inplace_variant, (args[0].clone(), *args[1:]), kwargs)
-    return _with_out(entry, args, kwargs) if variant == "out" else _record(entry, args, kwargs)
+    if variant in ("out", "backward"):
+        return (_with_out if variant == "out" else _backward)(entry, args, kwargs)
+    return _record(entry, args, kwargs, whole=variant != "parts")
 
 
-def _perturbed(entry, samples, emit, skipped):
+def _perturbed(entry, samples, emit, skipped, whole):
     """Each call again with one argument changed, which probes the edge of what it accepts."""
     chance = random.Random(entry.name)
-    count = 0
+    count, seen = 0, Counter()
 
     def probe(op, args, kwargs):
         nonlocal count
+        seen[op] += 1
+        if not whole and seen[op] > _PERTURBED_PARTS:
+            return
         for changed in perturbations(args, kwargs, chance):
             count += 1
             if count > skipped:
@@ -104,7 +122,7 @@ def _perturbed(entry, samples, emit, skipped):
                 emit(Sample((call,), call.error))
 
     for sample in chance.sample(samples, min(len(samples), _PERTURBED_SAMPLES)):
-        _record(entry, *_arguments(sample), before=probe)
+        _record(entry, *_arguments(sample), before=probe, whole=whole)
 
 
 def _record_entry(entry, variant, dtype, emit, skipped):
@@ -112,12 +130,16 @@ def _record_entry(entry, variant, dtype, emit, skipped):
         for case in entry.error_inputs("cpu") if entry.error_inputs_func else ():
             emit(_record(entry, *_arguments(case.sample_input)))
         return
-    absent = {"inplace": entry.inplace_variant is None, "out": not entry.supports_out}
+    absent = {
+        "inplace": entry.inplace_variant is None,
+        "out": not entry.supports_out,
+        "backward": not entry.supports_autograd,
+    }
     if absent.get(variant) or not entry.supports_dtype(dtype, "cpu"):
         return
     samples = list(entry.sample_inputs("cpu", dtype))
-    if variant == "perturbed":
-        return _perturbed(entry, samples, emit, skipped)
+    if variant in _PERTURBED:
+        return _perturbed(entry, samples, emit, skipped, whole=variant == "perturbed")
     for sample in samples:
         # Some samples have no such variant: a sparse input has no other layout.
         with contextlib.suppress(Exception):
@@ -153,7 +175,7 @@ def record(name, variant, dtype="float32"):
     with warnings.catch_warnings(), torch.random.fork_rng():
         warnings.simplefilter("ignore")
         torch.manual_seed(0)
-        if variant != "perturbed":
+        if variant not in _PERTURBED:
             _record_entry(entry, variant, kind, samples.append, 0)
             return samples
         while True:

@@ -51,12 +51,12 @@ class Tally:
         ]
 
     def figures(self):
-        yield f"{'variant':<15}{'samples':>8}{'own rules':>11}{'+ fallback':>12}{'differ':>8}"
+        yield f"{'variant':<17}{'samples':>8}{'own rules':>11}{'+ fallback':>12}{'differ':>8}"
         for variant, counts in self.samples.items():
             own = self.share(variant, "own", "contents")
             either = own + self.share(variant, "fallback")
             total, differing = counts.total(), counts["differs"]
-            yield f"{variant:<15}{total:>8}{own:>11.2%}{either:>12.2%}{differing:>8}"
+            yield f"{variant:<17}{total:>8}{own:>11.2%}{either:>12.2%}{differing:>8}"
         if self.errors:
             kinds = ", ".join(f"{count} {kind}" for kind, count in self.errors.most_common())
             yield f"error inputs: {self.refused_share:.1%} refused ({kinds})"
