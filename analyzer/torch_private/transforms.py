@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from . import private
@@ -19,3 +21,14 @@ def unwrap_batched(tensor: Any) -> tuple[Any, int, int]:
     functorch = private("torch._C:_functorch")
     level, dim = functorch.maybe_get_level(tensor), functorch.maybe_get_bdim(tensor)
     return functorch.get_unwrapped(tensor), level, dim
+
+
+@contextmanager
+def closing_vmaps() -> Iterator[None]:
+    """Close the vmaps that failing code leaves open, which would break all later calls."""
+    functorch = private("torch._C:_functorch")
+    depth = functorch.get_dynamic_layer_stack_depth()
+    try:
+        yield
+    finally:
+        functorch.pop_dynamic_layer_stack_and_undo_to_depth(depth)

@@ -119,8 +119,12 @@ def stacked(ctx: Context, item: Any, length: Size, since: Sequence[str], like_st
     if item is None:
         return None
     if hasattr(item, "batches"):
-        whole = stacked(ctx, item.physical, length, since, like_stack=False)
-        return item.with_physical(ctx.call("movedim.int", whole, 0, len(item.batches)))
+        # vmap puts the batches innermost, the outermost level last.
+        count, rank = len(item.batches), item.physical.ndim
+        order = (*range(count, rank), *reversed(range(count)))
+        whole = stacked(ctx, ctx.call("permute", item.physical, order), length, since, False)
+        back = (*range(rank, rank - count, -1), *range(rank - count + 1))
+        return item.with_physical(ctx.call("permute", whole, back))
     if not isinstance(item, Value):
         ctx.fail("its body returns a number, and only tensors can be stacked")
     if type(item) is not Dense:

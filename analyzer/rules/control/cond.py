@@ -12,9 +12,9 @@ from ...effects import Advice, Concern, Site
 from ...graph import Graph
 from ...paths import Outcome
 from ...registry import rule
-from ...values import Cases, Dense, Unknown, Value, next_serial, tensors_in
+from ...values import Cases, Dense, Unknown, Value, next_serial
 from .branching import attempt_both, joined_outputs, truth_of
-from .subgraphs import as_returned, run
+from .subgraphs import as_returned, is_mapped, run
 
 _MISMATCH = "the branches of a cond return values that cannot merge"
 
@@ -155,7 +155,7 @@ def _cond(
     checked: bool,
 ) -> Any:
     graphs = true_graph, false_graph
-    if any(hasattr(tensor, "batches") for tensor in tensors_in((predicate, operands))):
+    if is_mapped(ctx):
         from ...batched.control import batched_cond
 
         return as_returned(ctx, batched_cond(ctx, predicate, graphs, operands, checked))

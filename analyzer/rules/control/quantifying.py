@@ -21,7 +21,7 @@ def is_from_data(ctx: Context, condition: Bool) -> bool:
 
 
 def for_some(ctx: Context, condition: Bool, names: Collection[str]) -> tuple[Bool, bool]:
-    """Where some values of the symbols, within the facts, meet the condition; and if that is exact."""
+    """Where some possible values of the symbols meet the condition, and whether that is exact."""
     from ....solvers.projection import project
 
     facts = related(ctx.facts.conditions, symbols_of(condition))

@@ -11,7 +11,7 @@ from ...elementwise import with_open_strides
 from ...graph import Graph
 from ...paths import DeadPath, Outcome
 from ...registry import rule
-from ...values import Dense, Value, next_serial, tensors_in
+from ...values import Dense, Value, next_serial
 from ..pointwise import is_pointwise
 from .branching import either
 from .carrying import (
@@ -25,7 +25,7 @@ from .carrying import (
     unsettled,
 )
 from .quantifying import for_all
-from .subgraphs import UNSUPPORTED_UNDER_VMAP, run
+from .subgraphs import UNSUPPORTED_UNDER_VMAP, is_mapped, run
 
 Values = tuple[Any, ...]
 
@@ -59,7 +59,7 @@ class _Steps:
 
 @rule("higher_order.map_impl")
 def map_rows(ctx: Context, body: Graph, xs: Values, extra: Values = ()) -> Values:
-    if any(hasattr(tensor, "batches") for tensor in tensors_in((xs, extra))):
+    if is_mapped(ctx):
         ctx.fail("vmap has no rule for map", advice=UNSUPPORTED_UNDER_VMAP)
     length, *others = _lengths(ctx, xs)
     for other in others:
@@ -99,6 +99,8 @@ class _Scan:
         ctx, since = self._ctx, list(self._ctx.symbols)
         ctx.require(ge(self._length, 1), "there must be a row to scan")
         carry, self._first = self._step(init, 0)
+        if [getattr(x, "batches", ()) for x in init] != [getattr(x, "batches", ()) for x in carry]:
+            ctx.doubt("under vmap, PyTorch mistakes a carried value that a step makes batched")
         outputs = [stacked(ctx, item, self._length, since, False) for item in self._first]
         return (*self._go_on(init, carry, 1), *outputs)
 

@@ -24,6 +24,11 @@ def under_modes(ctx: Context, modes: Iterable[Mode]) -> Iterator[None]:
         ctx.modes = outer
 
 
+def is_mapped(ctx: Context) -> bool:
+    """Whether a vmap is open."""
+    return any(hasattr(mode, "levels") for mode in ctx.modes)
+
+
 def run(ctx: Context, graph: Any, operands: Sequence[Any]) -> tuple[Any, ...]:
     """The subgraph's outputs. Regions that it leaves open, as it does by failing, end with it."""
     if not isinstance(graph, Graph):

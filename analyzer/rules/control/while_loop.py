@@ -31,11 +31,11 @@ from ...dtypes import BOOL
 from ...graph import Graph
 from ...paths import Outcome
 from ...registry import rule
-from ...values import Dense, Value, next_serial, tensors_in
+from ...values import Dense, Value, next_serial
 from .branching import commit_each, either, truth_of
 from .carrying import MAX_PEELED, doubt_writes, forgotten, is_fixed_point, is_number, unsettled
 from .quantifying import for_all, for_some, is_from_data, made_symbols
-from .subgraphs import UNSUPPORTED_UNDER_VMAP, run
+from .subgraphs import UNSUPPORTED_UNDER_VMAP, is_mapped, run
 
 Carry = tuple[Any, ...]
 Counters = dict[int, tuple[Size, Size]]  # By position: the value now, and what a step adds.
@@ -232,6 +232,6 @@ def while_loop(
     extra: Sequence[Any] = (),
     **options: Any,
 ) -> Carry:
-    if any(hasattr(tensor, "batches") for tensor in tensors_in((carried, extra))):
+    if is_mapped(ctx):
         ctx.fail("vmap has no rule for while_loop", advice=UNSUPPORTED_UNDER_VMAP)
     return _Loop(ctx, test, body, extra).result(tuple(carried))
