@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ....solvers import Size, any_of, eq, ge, not_
-from ...context import Context
+from ...context import Context, UnsupportedError
 from ...dtypes import FLOAT32, UINT8, DType
 from ...elements import DATA
 from ...elementwise import broadcast, new_like, with_open_strides
@@ -99,6 +99,8 @@ def _normalise(
     _require_per_channel(ctx, x.sizes[1], parameters, checked=x.device != "cpu")
     for tensor in running:
         require_rank(ctx, tensor, (1,), "a running statistic")
+    if any(tensor is not None and tensor.ndim != 1 for tensor in parameters):
+        raise UnsupportedError("only some kernels take a weight or bias that is not a vector")
     require_kernel(ctx, x)
     dtype = statistics_dtype(ctx, x, *parameters)
     if training:
@@ -228,6 +230,10 @@ def instance_norm(
         _normalise(ctx, x.new(x.sizes), copies, use_input_stats, update=False)
     for running in given[2:]:
         if running is not None:
+            require_kernel(ctx, running)
+            reason = "the input has {} channels, and a running statistic has {} elements"
+            fits = any_of(eq(running.numel, x.sizes[1]), eq(x.sizes[0], 0))
+            ctx.require(fits, reason, x.sizes[1], running.numel)
             require_not_expanded(ctx, running)
             ctx.write(running, DATA)
     return x.new(x.sizes)

@@ -68,6 +68,8 @@ def nll_loss_nd(
         require_rank(ctx, weight, (1,), "the weight")
     sizes = x.sizes[:1] + x.sizes[2:] if x.ndim > 1 else ()
     require_shape(ctx, target, (1,) if x.ndim == target.ndim == 1 else sizes, "the target")
+    if x.ndim not in (1, 2, 4):
+        ctx.require(any_of(gt(classes, 0), target.is_empty), "it needs at least one class")
     _require_classes(ctx, target, classes, ignore_index)
     return x.new(sizes if reduction == NONE else ())
 
@@ -115,8 +117,7 @@ def nll_loss_backward(
     if x.ndim < 4:
         return x.new(x.sizes)
     result = ctx.call("empty_like", x)
-    if reduction != NONE:
-        ctx.require(is_contiguous(ctx, result), "the input's dims must lie in their own order")
+    ctx.require(is_contiguous(ctx, result), "the input's dims must lie in their own order")
     return result
 
 

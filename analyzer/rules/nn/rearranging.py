@@ -166,6 +166,7 @@ def prelu(ctx: Context, x: Dense, weight: Dense) -> Dense:
 @rule("_prelu_kernel_backward")
 def prelu_backward(ctx: Context, grad: Dense, x: Dense, weight: Dense) -> tuple[Dense, ...]:
     require_alike(ctx, x, weight, grad)
+    require_kernel(ctx, x)
     sizes = broadcast(ctx, x.sizes, weight.sizes, grad.sizes)
     return tuple(
         [new_elementwise(ctx, sizes, x.dtype, x.device, (x, weight, grad)) for _ in range(2)]
