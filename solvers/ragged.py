@@ -183,7 +183,7 @@ class Fold(Ragged):
         return self.build(args[0], substitute(self.body, changed) if changed else self.body)
 
     def over(self, count: Size) -> Expr:
-        names = frozenset(element.name for element in sequences_in(self.body))
+        names = frozenset(element.name for element, _ in sequences_in(self.body))
         return self.reading(names, count, *map(symbol, integer_symbols(self.body)))
 
     def evaluate(self, args: Sequence[int], point: Mapping[str, Any]) -> int:
@@ -257,22 +257,22 @@ def ragged_atoms(*roots: object) -> list[Atom]:
 
 
 @cached
-def sequences_in(value: Size | Bool) -> dict[Element, Size]:
-    """The sequences that a term reads, each with its length. Do not modify the result."""
-    found: dict[Element, Size] = {}
+def sequences_in(value: Size | Bool) -> tuple[tuple[Element, Size], ...]:
+    """The sequences that a term reads, each with every spelling of its length."""
+    found: list[tuple[Element, Size]] = []
     for factor in ragged_atoms(value):
         function = factor.args[0]
         if isinstance(function, Element):
-            found[function] = factor.args[2]
+            found.append((function, factor.args[2]))
         elif isinstance(function, Fold):
-            found.update(sequences_in(function.body))
-    return found
+            found += sequences_in(function.body)
+    return tuple(dict.fromkeys(found))
 
 
 @cached
 def integer_symbols(value: Size | Bool) -> tuple[str, ...]:
     """The symbols of a term that are neither sequences nor the index."""
-    sequences = {element.name for element in sequences_in(value)}
+    sequences = {element.name for element, _ in sequences_in(value)}
     return tuple(sorted(symbols_of(value) - sequences - {INDEX_NAME}))
 
 
@@ -443,7 +443,7 @@ def completed(point: Mapping[str, Any], terms: Iterable[Size | Bool]) -> dict[st
     """The point with a list of the right length for each sequence that the terms read."""
     result = dict(point)
     for term in terms:
-        for sequence, length in sequences_in(term).items():
+        for sequence, length in sequences_in(term):
             count = range(evaluate(length, result))
             result[sequence.name] = [sequence.evaluate([k], result) for k in count]
     return result

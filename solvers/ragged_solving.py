@@ -83,15 +83,18 @@ class _Unrolling:
         self._prefixes: dict[Fold, list[Size]] = {}
         self.rewrite = rewriter(self._replace)
 
-    def items(self, sequence: Element, length: Size) -> list[Size]:
-        if sequence not in self.sequences:
-            count = self._small(self.rewrite(substitute(length, self.counts)))
+    def declare(self, conditions: Sequence[Bool]) -> None:
+        """Give each element a symbol. A length may be spelled as it is on one side of a split."""
+        lengths: dict[Element, int] = {}
+        for sequence, length in [pair for part in conditions for pair in sequences_in(part)]:
+            count = self._small(substitute(length, self.counts))
+            lengths[sequence] = max(lengths.get(sequence, 0), count)
+        for sequence, count in lengths.items():
             self.exhaustive &= count <= self._distinct + 1
             names = [f"{sequence.name}[{min(k, self._distinct)}]" for k in range(count)]
-            self.sequences[sequence] = items = [symbol(name) for name in names]
+            self.sequences[sequence] = [symbol(name) for name in names]
             if sequence.low is not None:
-                self.limits += [ge(item, sequence.low) for item in set(items)]
-        return self.sequences[sequence]
+                self.limits += [ge(symbol(name), sequence.low) for name in dict.fromkeys(names)]
 
     @staticmethod
     def _small(count: Size) -> int:
@@ -109,7 +112,7 @@ class _Unrolling:
     def _replace(self, factor: Atom, visit: _Rewrite) -> Size:
         function, first = factor.args[0], visit(factor.args[1])
         if isinstance(function, Element):
-            return self._pick(first, self.items(function, factor.args[2]), function.default)
+            return self._pick(first, self.sequences[function], function.default)
         if isinstance(function, Listed):
             items = [visit(item) for item in factor.args[2:]]
             return self._pick(maximum(first, 0), items, items[-1])
@@ -187,11 +190,8 @@ class _Search:
 
     def _try(self, unrolling: _Unrolling) -> Answer:
         try:
-            query = []
-            for condition in self._conditions:
-                for sequence, length in sequences_in(condition).items():
-                    unrolling.items(sequence, length)
-                query.append(unrolling.rewrite(substitute(condition, unrolling.counts)))
+            unrolling.declare(self._conditions)
+            query = [unrolling.rewrite(substitute(c, unrolling.counts)) for c in self._conditions]
         except TooComplexError:
             return Answer(None)
         answer = self._prover.solve([*query, *unrolling.limits], self._smallest)

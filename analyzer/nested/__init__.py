@@ -44,6 +44,6 @@ def fake_nested(tensor: Any) -> Nested:
 
 def operators() -> Iterable[str]:
     """The operators that have a rule for strided nested operands."""
-    from .dispatch import kernel
+    from .dispatch import kernel_names
 
-    return sorted(kernel.entries)
+    return kernel_names()

@@ -10,7 +10,7 @@ from ...solvers import Size, all_of, any_of, eq, ge, gt, le, lt, ne
 from ...solvers.ragged import INDEX, for_all, listed
 from ..context import Context, UnsupportedError
 from ..dtypes import DType
-from ..values import Dense, Layout, LongList, Value, new_dense, placed_dense
+from ..values import Dense, Layout, LongList, new_dense, placed_dense
 from . import needs
 from .table import kernel
 from .value import Nested, new_nested
@@ -36,7 +36,7 @@ def from_list(
     else:
         needs.only_dense(ctx, "a component", *items)
         batch = len(items)
-        parts = [t if isinstance(t, Value) else ctx.call("torch.tensor", t) for t in items]
+        parts = [t if isinstance(t, Dense) else ctx.call("torch.tensor", t) for t in items]
     if not ctx.branch(gt(batch, 0)):
         raise UnsupportedError("a nested tensor has no components")
     first = parts[0]

@@ -45,6 +45,10 @@ _BROKEN_COMPOSITES = (
 )
 
 
+def kernel_names() -> list[str]:
+    return sorted(kernel.entries)
+
+
 def _as_known(ctx: Context, value: Any) -> Any:
     """An operand spelled as contiguous, if the facts say that it is."""
     if isinstance(value, tuple):

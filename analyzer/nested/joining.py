@@ -8,6 +8,7 @@ from dataclasses import replace
 from ...solvers import Size, all_of, eq, gt, ite, lt, total
 from ...solvers.ragged import INDEX, at
 from ..context import Context, UnsupportedError
+from ..values import Dense
 from . import needs
 from .matrices import over_rows, rows_of_buffer
 from .table import kernel
@@ -56,8 +57,22 @@ def _warn_of_ragged_cat(ctx: Context, result: Nested) -> None:
     ctx.doubt("cat along dim 1 gives components that reach past their buffer", corrupt)
 
 
+def _warn_of_autograd(ctx: Context, x: Nested) -> None:
+    from ..jagged.gradients import is_recorded
+
+    if x.dtype.is_float and is_recorded(ctx):
+        ctx.warn(
+            True,
+            "nested-unsupported",
+            "cat of strided nested tensors fails when autograd records it",
+            notes=("an operand requires a gradient, and autograd asks for its shape",),
+            help="run under torch.no_grad(), or use layout=torch.jagged",
+        )
+
+
 def _cat_within(ctx: Context, tensors: Sequence[Nested], dim: int) -> Nested:
-    first, blocks = tensors[0], []
+    first = tensors[0]
+    blocks: list[Dense] = []
     for x in tensors:
         batch = needs.require_same_batch(ctx, first.batch, x.batch)
         pairs = [pair for d, pair in enumerate(zip(first.sizes, x.sizes), 1) if d != dim]
@@ -91,6 +106,7 @@ def cat(ctx: Context, tensors: Sequence[Nested], dim: int = 0) -> Nested:
         raise UnsupportedError("its components have no dims")
     dim = ctx.dim(dim, tensors[0].ndim)
     tensors = [needs.contiguous(ctx, x) for x in tensors]
+    _warn_of_autograd(ctx, tensors[0])
     result = _cat_within(ctx, tensors, dim) if dim else _cat_components(ctx, tensors)
     slack = next((x.slack_from for x in tensors if x.slack_from), None)
     return replace(result, slack_from=slack, narrowed=False)

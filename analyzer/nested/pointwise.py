@@ -120,6 +120,8 @@ def _activation_backward(
     """These kernels compare the buffers' lengths alone, and not the components' sizes."""
     needs.only_nested(ctx, grad, x)
     grad, x = needs.contiguous(ctx, grad), needs.contiguous(ctx, x)
+    lone = any_of(eq(grad.length, 1), eq(x.length, 1))
+    ctx.doubt("not all of its kernels broadcast", all_of(lone, ne(grad.length, x.length)))
     return _over_both_buffers(ctx, op, grad, x, *args, **kwargs)
 
 

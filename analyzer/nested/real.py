@@ -56,7 +56,7 @@ def measure(value: Nested, real: Any, point: dict[str, Any]) -> list[tuple[Size,
     equations = [(value.batch, int(real.size(0)))]
     for body, column in columns:
         if (name := sequence_name(body)) is not None and name not in point:
-            if int(column.min()) < next(iter(sequences_in(body))).default:
+            if int(column.min()) < sequences_in(body)[0][0].default:
                 return None
             point[name] = column
         elif not varies(body):

@@ -141,3 +141,14 @@ def test_a_graph_traced_with_dense_inputs_is_flagged():
     analysis = shapeproof.analyze(program, {"input": "nested[b, *n, 4]"})
     assert analysis.verdict == "proved"
     assert [finding.code for finding in analysis.findings] == ["traced-with-dense-inputs"]
+
+
+def test_cat_is_flagged_where_autograd_records_it():
+    def program(x):
+        return torch.cat([x * 2, x], -1)
+
+    assert shapeproof.analyze(program, {"x": "nested[b, *n, 4]"}).findings == []
+    (finding,) = shapeproof.analyze(program, {"x": "nested[b, *n, 4]@requires_grad"}).findings
+    assert (finding.code, finding.severity) == ("nested-unsupported", "warning")
+    with pytest.raises(RuntimeError, match="doesn't support sizes"):
+        program(packed([(1, 4), (2, 4)]).requires_grad_())

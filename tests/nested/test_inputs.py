@@ -17,7 +17,7 @@ def guards(analysis):
 
 GUARDED = {
     "contiguous": (lambda x: F.relu(x), ANY, ["x is contiguous"]),
-    "slack": (lambda x: x.to_padded_tensor(0.0), ANY, ["x is contiguous", "x_slack == 0"]),
+    "slack": (lambda x: x.to_padded_tensor(0.0), ANY, ["x is contiguous", "x has no slack"]),
     "layouts": (
         lambda x, y: x * y,
         {"x": ANY["x"], "y": ANY["x"]},

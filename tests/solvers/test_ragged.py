@@ -168,3 +168,9 @@ def test_lemmas_never_refute_what_holds_at_a_point():
         conditions = [random_condition(rng) for _ in range(3)]
         true = [c if evaluate(c, point) else not_(c) for c in conditions]
         assert not any(_proofs(Prover(), [*GIVEN, *true])), (true, point)
+
+
+def test_a_length_spelled_for_one_branch_hides_no_element():
+    alone = all_of(eq(b, 1), eq(element("n", 0, 1, 1), 5))
+    query = [ge(b, 1), le(b, 2), any_of(alone, ge(at(n, 1), 2)), not_(alone)]
+    assert Prover().solve(query).model == {"b": 2, "n": [1, 2]}
