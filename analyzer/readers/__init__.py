@@ -40,6 +40,8 @@ def read_target(
     if not isinstance(target, str | bytes | os.PathLike):
         return _read_live(target, "", specs or {}, example_inputs)
     path, name = split_target(os.fsdecode(target))
+    if not path:
+        raise TargetError("the target's path is empty")
     if not path.endswith(".py"):
         from .pt2 import read_pt2
 

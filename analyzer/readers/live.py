@@ -77,8 +77,8 @@ def _outputs(program: Any, inputs: Sequence[Input]) -> tuple[list[int], dict[int
     return user_outputs, write_backs
 
 
-def _require_records(inputs: Sequence[Input]) -> None:
-    """A weight of a dtype that has no form here must not pass for an input without a record."""
+def require_records(inputs: Sequence[Input]) -> None:
+    """A tensor of a dtype that has no form here must not pass for an input without a record."""
     for item in inputs:
         tensor = item.live
         if item.recorded is None and isinstance(tensor, torch.Tensor) and not tensor.is_nested:
@@ -94,7 +94,7 @@ def read_exported(program: Any, name: str = "ExportedProgram") -> Program:
     tree = container_of(signature.in_spec) if signature else None
     paths, argument_names = call_paths(tree, (signature and signature.forward_arg_names) or ())
     label_inputs(users, paths)
-    _require_records(graph.inputs)
+    require_records(graph.inputs)
     user_outputs, write_backs = _outputs(program, graph.inputs)
     env, code = shape_env.find_shape_env(users), graphs.guards_code(program)
     enforced = bool(program.example_inputs)
@@ -230,7 +230,7 @@ def read_graph_module(
         for item, node in zip(users, placeholders):
             if item.live is None and node.args:
                 item.recorded = recorded_value(node.args[0])  # The parameter's default.
-    _require_records(graph.inputs)
+    require_records(graph.inputs)
     program.notes = _float_notes(users, reader.fixed_floats)
     _add_declaration(program, users)
     return program

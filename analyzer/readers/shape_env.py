@@ -48,7 +48,7 @@ def read_hints(env: Any) -> dict[str, int]:
 
 def read_ranges(constraints: Mapping[Any, Any]) -> list[Range]:
     ranges: list[Any] = []
-    for expression, bounds in constraints.items():
+    for expression, bounds in dict(constraints).items():  # Static modules keep an empty list.
         ends = [int(end) if end.is_Integer else None for end in (bounds.lower, bounds.upper)]
         try:
             ranges.append((from_sympy(expression), *ends))

@@ -1,5 +1,6 @@
 """Archives and live graphs give the same program, and it says what PyTorch enforces."""
 
+import collections
 import copy
 import struct
 import subprocess
@@ -123,6 +124,36 @@ def test_unlifted_module_gets_its_weights_back():
         "constant",
     )
     assert all(node.target is None for node in program.graph.nodes)
+
+
+def test_unlifted_module_of_a_static_export():
+    exported = torch.export.export(torch.nn.Linear(2, 2), (torch.ones(3, 2),))
+    program = read_target(exported.module())
+    assert (program.ranges, program.read_guards()) == ([], [])
+
+
+Pair = collections.namedtuple("Pair", ["left", "right"])
+torch.utils._pytree._register_namedtuple(Pair, serialized_type_name="readers.Pair")
+
+
+class Packed(torch.nn.Module):
+    def forward(self, pair, rest, count, nothing):
+        assert pair.right.shape[0] % 3 == 0
+        return pair.left + 1, pair.right + 1, rest[1] * count
+
+
+def test_inputs_of_every_kind(tmp_path):
+    example = (Pair(torch.ones(2), torch.ones(6)), [0.5, torch.ones(2)], 5, None)
+    shapes = (Pair(None, {0: Dim.AUTO}), [None, None], Dim.DYNAMIC, None)
+    exported = torch.export.export(Packed(), example, dynamic_shapes=shapes)
+    for target in (exported, write_archive(tmp_path / "model.pt2", entries_of(exported))):
+        program = read_target(target)
+        inputs = by_label(program)
+        assert list(inputs) == ["pair_left", "pair_right", "rest_0", "rest_1", "count", "nothing"]
+        assert (inputs["rest_0"].recorded, inputs["nothing"].recorded) == (0.5, None)
+        assert program.hints[symbol_name(inputs["count"].recorded)] == 5
+        size = inputs["pair_right"].recorded.sizes[0]
+        assert [repr(g.condition) for g in program.read_guards()] == [f"{size} % 3 == 0"]
 
 
 class Spread(torch.nn.Module):

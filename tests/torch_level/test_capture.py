@@ -210,6 +210,8 @@ def test_names_what_is_missing():
         analyze(Stateful())
     with pytest.raises(SpecError, match="no input named `y`; its inputs are: x, scale, mask"):
         analyze(Stateful(), {"y": "[b, 3]"})
+    with pytest.raises(TargetError, match=r"`x` is a torch\.bits8 tensor"):
+        analyze(lambda x: x, example_inputs=torch.empty(2, dtype=torch.bits8))
     with pytest.raises(TargetError, match=r"cannot capture.*NameError.*test_capture.py:\d+"):
         analyze(lambda x: x + undefined, {"x": "[n]"})  # noqa: F821
 

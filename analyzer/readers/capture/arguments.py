@@ -16,7 +16,7 @@ from ...context import Context
 from ...graph import Graph, Input, Program
 from ...specs import Spec
 from ...torch_private import graphs
-from ..live import container_of, split_example
+from ..live import container_of, require_records, split_example
 from ..live_values import recorded_value
 from ..signature import call_paths, identifier, label_inputs
 
@@ -49,6 +49,7 @@ class Call:
         program = Program("", Graph("", tuple(self.inputs), (), ()))
         binder = Binder(program, self.specs, allow_empty=True)
         ctx = Context(Facts(binder.domain))
+        ctx.logs_derivations = True  # Any later call may build a nested tensor.
         ctx.taken_names = set(binder.symbols)
         ctx.state.update(binder.state, backward=False, requires_grad=binder.requires_grad)
         return ctx, list(binder.values.values())
@@ -85,6 +86,7 @@ def _flat_inputs(
     label_inputs(inputs, paths)
     for item in inputs:
         item.name = item.label
+    require_records(inputs)
     return inputs, structure
 
 
