@@ -166,6 +166,17 @@ class _Group:
         return answer.model
 
 
+def essential(entries: Sequence[Entry], given: Sequence[Bool], prover: Prover) -> list[Entry]:
+    """The entries that do not follow from `given` and each other. The rest are marked."""
+    tagged: list[tuple[Entry | None, Bool]] = [(entry, _formula(entry)) for entry in entries]
+    tagged += [(None, part) for condition in given for part in conjuncts(condition)]
+    kept = []
+    for members in independent_groups(tagged, lambda pair: symbols_of(pair[1])):
+        own = [entry for entry, _ in members if entry is not None]
+        kept += _Group(own, [c for entry, c in members if entry is None], [], prover).reduce()
+    return kept
+
+
 def _in_plain_form(entry: Entry, domain: list[Bool], prover: Prover) -> None:
     if not isinstance(entry.formula, Literal) or symbol_name(entry.formula.poly) is None:
         simplified = [

@@ -246,7 +246,7 @@ class Binder:
             self.assume(le(flag, 1))
             return eq(flag, 1)
         if item.kind == "object":
-            return Unknown() if item.live is None else item.live
+            return item.live
         if recorded is None and item.kind == "user" and self.program.kind == "fx":
             used = any(ref.name == item.name for n in self.program.graph.nodes for ref in n.refs)
             if used and self.program.example_inputs is None:

@@ -43,7 +43,7 @@ def inputs_at(binder: Binder, point: Mapping[str, Any]) -> str:
 
 def _short_name(op: str) -> str:
     torch_level = op.startswith(("function.", "method.", "module.", "torch._"))
-    return op.rpartition(".")[2] if torch_level else packet_of(op)
+    return op.rpartition(".")[2].strip("_") if torch_level else packet_of(op)
 
 
 def culprit(requirements: Sequence[Requirement], point: Mapping[str, Any]) -> Requirement | None:

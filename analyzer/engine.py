@@ -122,6 +122,8 @@ class Engine:
             return entry.repeat(ctx, tensors)
         modes = ctx.modes
         result = self._evaluate(Site(node, prefix), env)
+        if key is None and any(type(env.get(ref.name)) is Unknown for ref in node.refs):
+            ctx.doubt("it takes a value about which nothing is known", follows_from_another=True)
         if ctx.rebound is not None:
             self._rebind(ctx.rebound, result)
         elif key is not None and ctx.modes == modes and (entry := remember(ctx, result, tensors)):

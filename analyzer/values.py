@@ -197,7 +197,6 @@ class Unknown(Value):
     def dispatch(
         self, ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
-        ctx.doubt("it takes a value about which nothing is known", follows_from_another=True)
         return self
 
     def merged(self, ctx: Context, condition: Bool, other: Any) -> Any:

@@ -205,6 +205,11 @@ def _in_closed_form(
     own = [part for part in parts if part.condition.symbols == {name}]
     if all(_is_bound(part.condition) for part in own):
         return parts
+    calls = [
+        t for t in subterms(*[p.condition for p in own]) if isinstance(t, Atom) and t.kind == "call"
+    ]
+    if any(getattr(call.args[0], "is_total", False) for call in calls):
+        return parts  # It is already in a user's words.
     if not any(symbol_name(getattr(bound, "poly", None)) == name for bound in given):
         return parts  # It has no least value to count from, or is no integer at all.
     condition = all_of(*[part.condition for part in own])

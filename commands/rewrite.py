@@ -1,0 +1,90 @@
+"""`simplify`, `harden` and `guard-function`: the commands that write something new."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+
+from ..analyzer.readers import read_target, split_target
+from ..errors import TargetError
+from ..reports.output import check_destination, emit, replacing
+from ..reports.text import printable
+from .options import EXIT_CODES, input_options, named_specs
+
+_TRUST = "This loads the file with PyTorch, which trusts it: loading can run code from the file."
+_source = click.argument("source", metavar="MODEL.pt2")
+_output = click.option(
+    "-o", "--output", metavar="NEW.pt2", required=True, help="The program to write."
+)
+
+
+def _rewrite(source: str, output: str, rewrite: Callable[..., Any]) -> None:
+    check_destination(output, [source])
+    if split_target(source) != (source, None) or source.endswith(".py"):
+        raise TargetError(f"{source} is not a .pt2 file")
+    read_target(source)  # Our reader says best what is wrong with a file.
+    import torch
+
+    from ..passes.rewriting import InexactWarning
+
+    try:
+        with open(source, "rb") as file:
+            program = torch.export.load(file)
+    except Exception as error:
+        raise TargetError(f"PyTorch cannot load {source}: {error}") from None
+    lines: list[str] = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", InexactWarning)
+        try:
+            rewritten = rewrite(program, log=lines.append)
+        except InexactWarning as warning:
+            click.echo(printable(f"{warning}; nothing was written"), err=True)
+            raise SystemExit(EXIT_CODES["unknown"]) from None
+    with replacing(output) as temporary, open(temporary, "wb") as file:
+        torch.export.save(rewritten, file)
+    emit("\n".join([*lines, f"wrote {output}, with {len(lines)} changes"]), None, plain_text=True)
+
+
+@click.command(help=f"Write a program without what is proved useless.\n\n{_TRUST}")
+@_source
+@_output
+def simplify(source: str, output: str) -> None:
+    def run(program: Any, log: Any) -> Any:
+        from ..passes.simplifying import simplify
+
+        return simplify(program, log=log)
+
+    _rewrite(source, output, run)
+
+
+@click.command(help=f"Write a program that checks the guards it was missing.\n\n{_TRUST}")
+@_source
+@_output
+@click.option("--allow-empty", is_flag=True, help="Cover inputs with a size of 0 too.")
+def harden(source: str, output: str, allow_empty: bool) -> None:
+    def run(program: Any, log: Any) -> Any:
+        from ..passes.hardening import harden
+
+        return harden(program, allow_empty=allow_empty, log=log)
+
+    _rewrite(source, output, run)
+
+
+@click.command()
+@click.argument("target")
+@input_options
+@click.option("-o", "--output", metavar="FILE", help="Write the source to a file.")
+def guard_function(target: str, inputs: Sequence[str], output: str | None, **options: Any) -> None:
+    """Print the guards as a Python function with no dependencies."""
+    from ..passes.guard_source import guard_function as source_for
+
+    if output is not None:
+        check_destination(output, [split_target(target)[0]])
+    with redirect_stdout(sys.stderr):
+        source = source_for(target, inputs=named_specs(inputs), **options)
+    emit(source, output, plain_text=False)

@@ -1,0 +1,56 @@
+"""A `torch.compile` backend that analyses each graph and hands it on unchanged."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from ..analyzer.analysis import Analysis, analyze
+from ..reports.text import finding_text, printable
+
+
+class Backend:
+    """`reports` holds an `Analysis` for each graph compiled so far."""
+
+    def __init__(self, inner: Any, strict: bool) -> None:
+        self.reports: list[Analysis] = []
+        self.__name__ = "shapeproof"
+        self._inner, self._strict = inner, strict
+
+    def __call__(self, graph_module: Any, example_inputs: Sequence[Any], **options: Any) -> Any:
+        analysis = self._analysed(graph_module)
+        inner = self._inner
+        if isinstance(inner, str):
+            from ..analyzer.torch_private.programs import find_backend
+
+            inner, options = find_backend(inner, options.get("mode"), options.get("options")), {}
+        compiled = inner(graph_module, example_inputs, **options)
+        # Only now, since the inner backend may have Dynamo start this graph again.
+        if analysis is not None:
+            self.reports.append(analysis)
+            for finding in analysis.findings:
+                if finding.severity == "error":
+                    warnings.warn(printable(f"shapeproof: {finding_text(finding)}"), stacklevel=2)
+        return compiled
+
+    def _analysed(self, graph_module: Any) -> Analysis | None:
+        try:
+            return analyze(graph_module)
+        except Exception as error:
+            if self._strict:
+                raise
+            message = f"shapeproof could not analyse a graph: {type(error).__name__}: {error}"
+            warnings.warn(printable(message), stacklevel=2)
+            return None
+
+
+def backend(inner: Any = "eager", strict: bool = False) -> Backend:
+    """Wrap a backend, given by name or as a function, so that its graphs are analysed first.
+
+    A fault of Shapeproof's is a warning, unless `strict` lets it break the compilation.
+    """
+    return Backend(inner, strict)
+
+
+default_backend = backend()

@@ -1,0 +1,127 @@
+"""The guards as a Python function that needs neither Shapeproof nor PyTorch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..analyzer.analysis import Analysis, analyze
+from ..analyzer.values import Dense, Value
+from ..errors import Error
+from ..solvers import Bool, Expr, Size, conjuncts, symbols_of, text
+from ..solvers.cond import linear_in
+
+_TEMPLATE = '''"""Input checks, written by Shapeproof."""
+
+
+def why_not({parameters}):
+    """Why the graph cannot take these inputs, or None if it can. They need only a `.shape`."""
+{body}
+    return None
+
+
+def accepts(*args, **kwargs):
+    return why_not(*args, **kwargs) is None
+
+
+def check(*args, **kwargs):
+    """Raise ValueError if the graph cannot take these inputs."""
+    reason = why_not(*args, **kwargs)
+    if reason is not None:
+        raise ValueError(reason)
+'''
+
+
+def _refusal(test: str, message: str) -> list[str]:
+    return [f"if {test}:", f"    return {message!r}"]
+
+
+def _measurements(analysis: Analysis) -> tuple[list[str], list[tuple[Size, str]]]:
+    """The checks of rank, and each of our sizes beside the Python that reads it."""
+    lines: list[str] = []
+    places: list[tuple[Size, str]] = []
+    for item in analysis.binder.user_inputs:
+        value, name = analysis.binder.values[item.name], item.label or item.name
+        if isinstance(value, Dense):
+            lines += _refusal(
+                f"len({name}.shape) != {value.ndim}", f"{name} must have {value.ndim} dims"
+            )
+            places += [(size, f"{name}.shape[{dim}]") for dim, size in enumerate(value.sizes)]
+            layout = value.form.layouts[0]
+            own = {symbol for size in value.sizes for symbol in symbols_of(size)}
+            rest = [(step, f"{name}.stride({dim})") for dim, step in enumerate(layout.strides)]
+            rest.append((layout.offset, f"{name}.storage_offset()"))
+            places += [place for place in rest if not symbols_of(place[0]) <= own]
+        elif isinstance(value, Value):
+            raise Error(f"a guard function covers dense inputs only, and `{name}` is {value!r}")
+        elif isinstance(value, Expr):
+            places.append((value, name))
+    return lines, places
+
+
+def _bindings(places: list[tuple[Size, str]], bound: set[str]) -> Iterator[str]:
+    """Lines that give each symbol its value and check the other sizes."""
+    pending = list(enumerate(places))
+    while pending:
+        left = []
+        for index, (size, source) in pending:
+            missing = sorted(symbols_of(size) - bound)
+            line = (
+                linear_in(size, missing[0])
+                if len(missing) == 1 and isinstance(size, Expr)
+                else None
+            )
+            if missing and (line is None or not line[0]):
+                left.append((index, (size, source)))
+                continue
+            if line is not None:
+                bound.add(missing[0])
+                plain = line == (1, 0)
+                yield f"{missing[0]} = " + (
+                    f"_sizes[{index}]"
+                    if plain
+                    else f"(_sizes[{index}] - ({text(line[1])})) // {line[0]}"
+                )
+                if plain:
+                    continue
+            yield from _refusal(
+                f"_sizes[{index}] != ({text(size)})", f"{source} must be {text(size)}"
+            )
+        if len(left) == len(pending):
+            raise Error(f"the symbols of `{text(left[0][1][0])}` cannot be read off the inputs")
+        pending = left
+
+
+def guard_function(target: Any, **options: Any) -> str:
+    """Python source that defines `why_not`, `accepts` and `check` for a graph's inputs.
+
+    `target` is an `Analysis`, or what `analyze` takes with its options. The functions take the
+    graph's tensor and integer inputs, flat. They check ranks, sizes, assumptions and guards, and
+    take dtypes and layouts to be as declared.
+    """
+    analysis = target if isinstance(target, Analysis) else analyze(target, **options)
+    if not analysis.exact:
+        raise Error(f"the guards may be incomplete: {analysis.doubts[0].reason}")
+    lines, places = _measurements(analysis)
+    # All is read before any symbol is set, since a symbol may have an input's name.
+    lines.append(f"_sizes = [{', '.join(source for _, source in places)}]")
+    bound: set[str] = set()
+    lines += _bindings(places, bound)
+    conditions: list[Bool] = [
+        c for whole in analysis.binder.domain for c in conjuncts(whole) if symbols_of(c) <= bound
+    ]
+    for condition in [*conditions, *[guard.condition for guard in analysis.guards]]:
+        if unread := sorted(symbols_of(condition) - bound):
+            raise Error(f"the guard `{text(condition)}` needs {unread[0]}, which no input shows")
+        lines += _refusal(f"not ({text(condition)})", f"the graph needs {text(condition)}")
+    users = [
+        (item.label or item.name, analysis.binder.values[item.name])
+        for item in analysis.binder.user_inputs
+    ]
+    last = max(
+        (i for i, (_, value) in enumerate(users) if isinstance(value, Dense | Expr)), default=-1
+    )
+    parameters = ", ".join(
+        name if i <= last else f"{name}=None" for i, (name, _) in enumerate(users)
+    )
+    return _TEMPLATE.format(parameters=parameters, body="\n".join(f"    {line}" for line in lines))

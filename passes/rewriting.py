@@ -1,0 +1,27 @@
+"""What the passes over exported programs share."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import torch
+
+from ..analyzer.analysis import Analysis, analyze
+from ..errors import TargetError
+
+
+class InexactWarning(UserWarning):
+    """A pass left a program as it was, because its analysis is inexact."""
+
+
+def exact_analysis(program: Any, name: str, allow_empty: bool) -> Analysis | None:
+    """The analysis that a pass may act on, or None after a warning."""
+    if not isinstance(program, torch.export.ExportedProgram):
+        raise TargetError(f"{name} takes an ExportedProgram, and got a {type(program).__name__}")
+    analysis = analyze(program, allow_empty=allow_empty)
+    if analysis.exact:
+        return analysis
+    message = f"{name} changed nothing, as the analysis is inexact: {analysis.doubts[0].reason}"
+    warnings.warn(message, InexactWarning, stacklevel=3)
+    return None

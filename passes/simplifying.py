@@ -1,0 +1,219 @@
+"""`simplify`: removing from a program what is proved useless on every declared input."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from ..analyzer.analysis import Analysis
+from ..analyzer.audit import essential, recorded_entries
+from ..analyzer.effects import Concern, Effect, Requirement
+from ..analyzer.graph import Node, Ref
+from ..analyzer.registry import packet_of
+from ..analyzer.torch_private import graphs
+from ..analyzer.torch_private.programs import copied_module, with_module
+from ..analyzer.values import Dense, Storage, tensors_in
+from ..solvers import Bool, Expr, all_of, eq, ne
+from ..solvers.cond import Junction, Literal
+from ..solvers.facts import Facts
+from .rewriting import exact_analysis
+
+_logger = logging.getLogger("shapeproof")
+
+
+def _packets(names: str) -> frozenset[str]:
+    return frozenset(f"aten.{name}" for name in names.split())
+
+
+_ASSERTIONS = _packets("_assert_scalar _assert_tensor_metadata sym_constrain_range")
+_STRIDE_KEEPING = _packets("expand expand_as slice narrow alias broadcast_to")
+_RESHAPES = _packets("view view_as reshape reshape_as _unsafe_view")
+_CASTS = _packets("to type_as")
+_SIZE_READERS = _packets("sym_size sym_numel")
+_SCALAR_SPACES = ("operator.", "math.", "torch.sym_", "builtins.")
+_METADATA_WRITERS = _packets(
+    "t_ transpose_ squeeze_ unsqueeze_ swapaxes_ swapdims_ as_strided_ resize_ resize_as_ set_ "
+    "detach_ requires_grad_"
+)
+# Their results have the same strides whatever the layout of their operands.
+_REPACKING = _packets(
+    "linear addmm mm bmm baddbmm layer_norm native_layer_norm embedding arange softmax _softmax"
+)
+_STRIDE_READERS = ("stride", "storage_offset", "is_contiguous", "view_as_complex", "view.dtype")
+
+
+class _Planner:
+    """Walks the graph in order. Each removal rests on the input checks and on earlier nodes.
+
+    A node that goes states nothing that was not known, so no removal rests on another.
+    """
+
+    def __init__(self, analysis: Analysis, door: list[Bool]) -> None:
+        self._walk = analysis.walk
+        self._facts = Facts(door)
+        self._effects: dict[str, list[Effect]] = {}
+        for effect in self._walk.effects:
+            if not isinstance(effect, Concern):
+                self._effects.setdefault(effect.site.path.partition("/")[0], []).append(effect)
+        graph = analysis.program.graph
+        self._outputs = {output.name for output in graph.outputs if isinstance(output, Ref)}
+        # PyTorch does not check strides, so the layouts of these are not really known.
+        self._unchecked = {item.name for item in graph.inputs if item.kind == "user"}
+        self._reshaped = self._storages_with_changed_metadata()
+        self._scalars: dict[Any, str] = {}
+        self.replacements: dict[str, tuple[str | None, str]] = {}  # Node -> (stand-in, why).
+        self.pure: set[str] = set()  # Size arithmetic that may go once nothing uses it.
+        for node in graph.nodes:
+            if node.name not in self._walk.values or not self._visit(node):
+                break
+
+    def _storages_with_changed_metadata(self) -> set[Storage]:
+        storages: set[Storage] = set()
+        for path, node in self._walk.nodes.items():
+            if packet_of(node.op) in _METADATA_WRITERS or "out" in node.kwargs:
+                prefix = path.removesuffix(node.name)
+                values = [self._walk.values.get(prefix + ref.name) for ref in node.refs]
+                storages.update(
+                    s for t in tensors_in(values) for part in t.dense_parts() for s in part.storages
+                )
+        return storages
+
+    def _proved(self, claim: Bool) -> bool:
+        decided = self._facts.decide(claim)
+        return (
+            self._walk.prover.follows(claim, self._facts.conditions) if decided is None else decided
+        )
+
+    def _visit(self, node: Node) -> bool:
+        """Plan one node. False once later values may hold for the recorded layouts only."""
+        effects = self._effects.get(node.name, [])
+        unchecked = any(ref.name in self._unchecked for ref in node.refs)
+        if unchecked and packet_of(node.op) not in _REPACKING | _SIZE_READERS:
+            self._unchecked.add(node.name)
+        stated = [effect for effect in effects if isinstance(effect, Requirement)]
+        if unchecked and (
+            any(word in node.op for word in _STRIDE_READERS) or any(r.advice for r in stated)
+        ):
+            return False
+        plan = self._plan(node, unchecked) if len(stated) == len(effects) else None
+        if plan is not None and all(
+            r.kind != "definition" and self._proved(r.formula) for r in stated
+        ):
+            if plan[1]:
+                self.replacements[node.name] = plan
+            else:
+                self.pure.add(node.name)
+        return all(self._facts.assume(requirement.formula) for requirement in stated)
+
+    def _plan(self, node: Node, unchecked: bool) -> tuple[str | None, str] | None:
+        packet, value = packet_of(node.op), self._walk.values[node.name]
+        if node.name in self._outputs:
+            return None
+        if packet in _ASSERTIONS:
+            strides = node.kwargs.get("stride") or node.args[2:3] not in ((), (None,))
+            reads_strides = packet == "aten._assert_tensor_metadata" and strides
+            return (
+                None if unchecked and reads_strides else (None, "it holds for every declared input")
+            )
+        if isinstance(value, Expr | Literal | Junction | int):
+            if packet not in _SIZE_READERS and (
+                not node.op.startswith(_SCALAR_SPACES) or "getitem" in node.op
+            ):
+                return None
+            first = self._scalars.setdefault((type(value), value), node.name)
+            return (None, "") if first == node.name else (first, f"it repeats {first}")
+        if not node.args or not isinstance(node.args[0], Ref):
+            return None
+        source = self._walk.values[node.args[0].name]
+        if isinstance(value, Dense) and isinstance(source, Dense):
+            why = self._why_no_op(node, source, value, unchecked)
+            return (node.args[0].name, why) if why else None
+        return None
+
+    def _why_no_op(self, node: Node, source: Dense, result: Dense, unchecked: bool) -> str:
+        packet = packet_of(node.op)
+        if packet in _CASTS and result is source:
+            formats = [
+                a
+                for a in (*node.args, *node.kwargs.values())
+                if "_format" in str(a) or "channels_last" in str(a)
+            ]
+            return "" if unchecked and formats else "it returns its operand"
+        if packet not in _STRIDE_KEEPING | _RESHAPES or not self._reshaped.isdisjoint(
+            source.storages
+        ):
+            return ""
+        if (
+            result.storages != source.storages
+            or result.dtype is not source.dtype
+            or result.ndim != source.ndim
+        ):
+            return ""
+        claims = [*map(eq, source.sizes, result.sizes)]
+        if packet == "aten.slice":
+            claims.append(node.kwargs.get("step", (*node.args, 1, 1, 1, 1)[4]) == 1)
+            claims.append(node.kwargs.get("start", (*node.args, 0, 0)[2]) in (None, 0))
+        elif packet == "aten.narrow":
+            claims.append(node.args[2] == 0)
+        elif packet in _RESHAPES:
+            # A view may give size-1 dims other strides, which later kernels can read.
+            same = all(
+                a[:3] == b[:3] and a.open_when is b.open_when is False
+                for a, b in zip(source.form.layouts, result.form.layouts)
+            )
+            if unchecked or not same:
+                claims += [ne(size, 1) for size in source.sizes]
+        return "it changes no size, stride or offset" if self._proved(all_of(*claims)) else ""
+
+
+def _input_checks(analysis: Analysis) -> tuple[list[Bool], list[Any]]:
+    """The ranges and equalities, which stay, and the guards on sizes, which may go."""
+    program = analysis.program
+    entries = recorded_entries(analysis.binder)[: len(program.read_guards())]
+    usable = [
+        entry
+        for entry in entries
+        if entry.enforced
+        and entry.formula is not None
+        and not any(w in entry.recorded for w in _STRIDE_READERS)
+    ]
+    return [*analysis.binder.domain, *analysis.declaration.bounds], usable
+
+
+def _apply(graph: Any, planner: _Planner, log: Callable[[str], object]) -> None:
+    nodes = {node.name: node for node in graph.nodes}
+    used = {name for name in planner.pure if nodes[name].users}
+    for name, (stand_in, why) in planner.replacements.items():
+        node = nodes[name]
+        if stand_in is not None:
+            nodes[name] = nodes[stand_in]
+            node.replace_all_uses_with(nodes[name])
+        if not node.users:
+            log(f"removed {name} ({getattr(node.target, '__name__', node.target)}): {why}")
+            graph.erase_node(node)
+    for node in reversed(graph.nodes):
+        if node.name in used and not node.users:
+            log(f"removed {node.name} ({node.target.__name__}): only removed nodes used it")
+            graph.erase_node(node)
+
+
+def simplify(program: Any, *, log: Callable[[str], object] | None = None) -> Any:
+    """A new program without proved assertions, implied guards, no-op views and casts, and repeats.
+
+    Results, aliasing and mutation stay as they were, for empty inputs and other layouts too. `log`
+    is told each removal and its reason; by default the `shapeproof` logger is, at level INFO.
+    """
+    log = log or _logger.info
+    analysis = exact_analysis(program, "simplify", allow_empty=True)
+    module, guards = copied_module(program), graphs.guards_code(program)
+    if analysis is not None:
+        door, entries = _input_checks(analysis)
+        kept = essential(entries, door, analysis.walk.prover)
+        for entry in (entry for entry in entries if entry not in kept):
+            causes = " and ".join(other.condition for other in entry.implied_by)
+            log(f"removed the guard {entry.recorded}: it follows from {causes or 'the ranges'}")
+        dropped = {entry.recorded for entry in entries} - {entry.recorded for entry in kept}
+        guards = [guard for guard in dict.fromkeys(guards) if guard not in dropped]
+        _apply(module.graph, _Planner(analysis, [*door, *[entry.formula for entry in kept]]), log)
+    return with_module(program, module, guards)

@@ -1,0 +1,103 @@
+"""Conditions on sizes as FX nodes that PyTorch can verify, save and retrace."""
+
+from __future__ import annotations
+
+import ast
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import torch
+
+from ..errors import Error
+from ..solvers import Bool, text
+
+_OPERATORS: dict[type, Any] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.And: operator.and_,
+    ast.Or: operator.or_,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+
+
+def example_of(operand: Any) -> Any:
+    return operand.meta["val"] if isinstance(operand, torch.fx.Node) else operand
+
+
+class SizeNodes:
+    """Appends nodes at the graph's insertion point. `source(name)` gives a symbol's node."""
+
+    def __init__(self, graph: Any, source: Callable[[str], Any], meta: dict[str, Any]) -> None:
+        self._graph, self._source, self._meta = graph, source, meta
+        self._made: dict[Any, Any] = {}
+
+    def node(self, target: Any, operands: tuple[Any, ...], example: Any) -> Any:
+        node = self._graph.call_function(target, operands)
+        node.meta.update(self._meta, val=example)
+        return node
+
+    def call(self, target: Any, *operands: Any) -> Any:
+        key = (target, *[(type(operand), operand) for operand in operands])
+        if key not in self._made:
+            example = target(*map(example_of, operands))
+            symbolic = any(isinstance(operand, torch.fx.Node) for operand in operands)
+            self._made[key] = self.node(target, operands, example) if symbolic else example
+        return self._made[key]
+
+    def condition(self, condition: Bool) -> Any:
+        return self._emit(ast.parse(text(condition), mode="eval").body)
+
+    def _emit(self, tree: ast.expr) -> Any:
+        if isinstance(tree, ast.Constant):
+            return tree.value
+        if isinstance(tree, ast.Name):
+            return self._source(tree.id)
+        if isinstance(tree, ast.UnaryOp) and isinstance(tree.op, ast.USub):
+            return self.call(operator.mul, self._emit(tree.operand), -1)
+        if isinstance(tree, ast.BinOp) and type(tree.op) in _OPERATORS:
+            return self._binary(
+                _OPERATORS[type(tree.op)], self._emit(tree.left), self._emit(tree.right)
+            )
+        if isinstance(tree, ast.BoolOp):
+            combine = _OPERATORS[type(tree.op)]
+            return reduce(lambda a, b: self.call(combine, a, b), map(self._emit, tree.values))
+        if isinstance(tree, ast.Compare):
+            return self.call(
+                _OPERATORS[type(tree.ops[0])],
+                self._emit(tree.left),
+                self._emit(tree.comparators[0]),
+            )
+        if isinstance(tree, ast.IfExp):
+            return self._choice(*map(self._emit, (tree.test, tree.body, tree.orelse)))
+        functions = {"min": torch.sym_min, "max": torch.sym_max, "int": math.trunc}
+        if isinstance(tree, ast.Call) and getattr(tree.func, "id", "") in functions:
+            return self.call(functions[ast.unparse(tree.func)], *map(self._emit, tree.args))
+        raise Error(f"`{ast.unparse(tree)}` cannot be written as nodes that PyTorch saves")
+
+    def _choice(self, condition: Any, then: Any, otherwise: Any) -> Any:
+        # `sym_ite` wants two operands of one type, so choose by arithmetic.
+        flag = self.call(torch.sym_ite, condition, 1, 0)
+        return self.call(
+            operator.add,
+            otherwise,
+            self.call(operator.mul, flag, self.call(operator.sub, then, otherwise)),
+        )
+
+    def _binary(self, function: Any, left: Any, right: Any) -> Any:
+        if function in (operator.floordiv, operator.mod) and isinstance(right, torch.fx.Node):
+            # Nodes do not short-circuit, so a divisor that another part rules out must be harmless.
+            right = self._choice(self.call(operator.eq, right, 0), 1, right)
+        return self.call(function, left, right)

@@ -1,0 +1,90 @@
+import shutil
+
+import pytest
+import torch
+from torch._dynamo.eval_frame import _debug_get_cache_entry_list
+from torch._dynamo.testing import CompileCounter
+
+import shapeproof
+from shapeproof.passes import InductorPass, compile_backend
+
+
+@pytest.fixture(autouse=True)
+def fresh_dynamo():
+    torch._dynamo.reset()
+
+
+def function(x, scale: float):
+    y = x.transpose(0, 1).reshape(-1)[:5] * scale
+    return y + 1 if x.shape[0] > 4 else y
+
+
+def guards_after(backend):
+    torch._dynamo.reset()
+    compiled = torch.compile(function, backend=backend, dynamic=True)
+    for rows, scale in ((3, 0.5), (6, 0.5), (7, 1.5), (1, 0.5)):
+        x = torch.randn(rows, 8)
+        assert torch.equal(compiled(x, scale), function(x, scale))
+    return [
+        [
+            part.split("#")[0]
+            for guard in entry.guard_manager.root.get_epilogue_lambda_guards()
+            for part in guard.verbose_code_parts()
+        ]
+        for entry in _debug_get_cache_entry_list(function.__code__)
+    ]
+
+
+def test_it_adds_no_guard_and_no_compilation():
+    plain, inner = CompileCounter(), CompileCounter()
+    backend = shapeproof.backend(inner, strict=True)
+    assert guards_after(backend) == guards_after(plain)
+    assert len(backend.reports) == inner.frame_count == plain.frame_count
+    assert {report.verdict for report in backend.reports} == {"proved"}
+
+
+def test_the_entry_point_warns_of_a_missing_guard():
+    table = torch.nn.Embedding(16, 4)
+    compiled = torch.compile(
+        lambda x: x + table(torch.arange(x.shape[0])), backend="shapeproof", dynamic=True
+    )
+    with pytest.warns(UserWarning, match="<= 16"):
+        assert compiled(torch.ones(5, 4)).shape == (5, 4)
+
+
+def test_a_fault_of_ours_breaks_compilation_only_when_strict(monkeypatch):
+    monkeypatch.setattr(compile_backend, "analyze", lambda graph: 1 // 0)
+    with pytest.warns(UserWarning, match="ZeroDivisionError"):
+        torch.compile(torch.sin, backend=shapeproof.backend())(torch.ones(2))
+    with pytest.raises(Exception, match="ZeroDivisionError"):
+        torch.compile(torch.cos, backend=shapeproof.backend(strict=True))(torch.ones(2))
+
+
+def inspect_graph(graph, queries):
+    return graph, queries
+
+
+def test_the_uuid_follows_the_transform():
+    closure = InductorPass(lambda graph, queries: uuids)
+    uuids = [InductorPass(t).uuid() for t in (None, inspect_graph, inspect_graph, function)]
+    assert uuids[1] == uuids[2] and len(set(uuids)) == 3 and None not in uuids
+    assert closure.uuid() is None
+    assert InductorPass(print, key="1").uuid() != InductorPass(print, key="2").uuid()
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler")
+def test_a_model_trains_through_inductor():
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.ReLU(), torch.nn.Linear(8, 2))
+    seen = []
+    hook = InductorPass(lambda graph, queries: seen.append(queries.analysis))
+    backend = shapeproof.backend("inductor", strict=True)
+    compiled = torch.compile(
+        model, backend=backend, dynamic=True, options={"post_grad_custom_post_pass": hook}
+    )
+    x = torch.randn(5, 8)
+    ours, eager = (
+        torch.autograd.grad(f(x).sum(), list(model.parameters())) for f in (compiled, model)
+    )
+    torch.testing.assert_close(ours, eager)
+    assert [report.verdict for report in backend.reports] == ["proved"]
+    assert len(seen) == 2 and all(analysis.exact for analysis in seen)
