@@ -218,6 +218,8 @@ def instance_norm(
     for name, parameter in zip(_PARAMETERS, given):
         if parameter is not None and parameter.ndim > 1:
             ctx.fail("{} has {} dims, and must have 1", name, parameter.ndim)
+    if x.dtype not in HALVES and any(t and t.dtype is not x.dtype for t in given[2:]):
+        raise UnsupportedError("its running statistics have another dtype than the input")
     if ctx.branch(x.is_empty):
         scaled = [t for t in (weight, bias) if t is not None]
         reason = "an empty batch cannot have a weight or a bias"

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ....solvers import Bool, Size, all_of, any_of, eq, ge, gt, lt, ne, not_, product
-from ...context import Context
+from ...context import Context, UnsupportedError
 from ...dtypes import FLOAT32, FLOAT64, real_of
 from ...elementwise import new_like, with_open_strides
 from ...layout import (
@@ -116,8 +116,11 @@ def _spread_sizes(ctx: Context, x: Dense, weight: Dense, how: _Geometry, idle: B
         ctx.require(ge(made, 0), "the output would have size {}", made)
         sizes.append(made)
     vanishes = all_of(not_(idle), is_empty(tuple(sizes)))
-    if ctx.branch(vanishes) and not (x.device == "cpu" and _uses_onednn(ctx, x, weight, how)):
-        ctx.fail("the output would have sizes {}", tuple(sizes))
+    if ctx.branch(vanishes):
+        if x.device == "cpu" and x.dtype in HALVES:
+            raise UnsupportedError("the processor decides whether its output may be empty")
+        if x.device != "cpu" or not _uses_onednn(ctx, x, weight, how):
+            ctx.fail("the output would have sizes {}", tuple(sizes))
     return sizes
 
 
