@@ -90,9 +90,13 @@ def inner_dim(ctx: Context, x: Jagged, dim: Size, ndim: int = 0) -> int:
     return dim - 1
 
 
-def nested_ints_in(size: object) -> list[Size]:
+def has_nested_int(value: object) -> bool:
+    return type(value) is Expr and any(name[0] == "*" for name in value.symbols)
+
+
+def nested_ints_in(size: Any) -> list[Size]:
     """The nested ints among the factors of a size."""
-    if type(size) is not Expr or not any(name[0] == "*" for name in size.symbols):
+    if not has_nested_int(size):
         return []
     factors = [from_atom(factor) for monomial, _ in size.terms for factor in monomial]
     return [factor for factor in factors if (symbol_name(factor) or " ")[0] == "*"]

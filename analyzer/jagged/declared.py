@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ...solvers import Size, evaluate, holds, symbol_name, symbols_of
-from ...solvers.ragged import completed
+from ...solvers.ragged import Element, completed
 from ..torch_private import jagged as private
 from .structure import Structure
 
@@ -16,6 +16,17 @@ if TYPE_CHECKING:
 
 _MAX_SHOWN_LENGTHS = 12
 Equations = list[tuple[Size, int]]
+
+
+@dataclass(frozen=True)
+class Setting(Element):
+    """A number that is 0 unless a point says otherwise, and so stays out of most counterexamples.
+
+    It is the only element of a sequence.
+    """
+
+    def text(self, args: Sequence[str]) -> str:
+        return self.name
 
 
 @dataclass(eq=False)
@@ -81,8 +92,8 @@ class Declared:
     """One jagged input."""
 
     group: Group
-    max_seqlen: Size  # What it is padded to, if that is more than its longest component.
-    uncached: Size  # 1 if it has no `max_seqlen` of its own.
+    max_seqlen: Setting  # What it is padded to, if that is more than its longest component.
+    uncached: Setting  # 1 if it has no `max_seqlen` of its own.
 
     def measure(self, x: Jagged, real: Any, point: dict[str, Any]) -> Equations | None:
         values = private.inner_values(real)
@@ -93,8 +104,8 @@ class Declared:
             return None
         if longest is not None and bool((point[x.structure.nested_int.name] > longest).any()):
             return None
-        equations += [(self.max_seqlen, rows if longest is None else longest)]
-        equations += [(self.uncached, int(longest is None))]
+        point[self.max_seqlen.name] = rows if longest is None else longest
+        point[self.uncached.name] = int(longest is None)
         layout = x.values.form.layouts[0]
         free = bool(symbols_of(layout.offset))
         for dim, (size, stride) in enumerate(zip(x.values.sizes, layout.strides)):
@@ -103,16 +114,12 @@ class Declared:
                 equations.append((stride, values.stride(dim)))
         return equations + [(layout.offset, values.storage_offset())] * free
 
-    def _completed(self, x: Jagged, point: Mapping[str, Any]) -> dict[str, Any]:
-        defaults = {str(self.max_seqlen): 0, str(self.uncached): 0}
-        return completed({**defaults, **point}, [x.structure.length])
-
     def example(self, x: Jagged, point: Mapping[str, Any]) -> Any:
         import torch
 
         from ..examples import dense_example
 
-        point = self._completed(x, point)
+        point = completed(point, [x.structure.length])
         offsets, lengths = self.group.example(point)
         cached = holds(x.structure.cached, point)
         longest = evaluate(x.structure.max_seqlen, point) if cached else None
@@ -122,7 +129,7 @@ class Declared:
         )
 
     def text_at(self, x: Jagged, point: Mapping[str, Any]) -> str:
-        point = self._completed(x, point)
+        point = completed(point, [x.structure.length])
         counts = self.group.lengths_at(point)
         shown = [
             *map(str, counts[:_MAX_SHOWN_LENGTHS]),

@@ -11,6 +11,8 @@ from ..torch_private.jagged import route_of
 from ..values import Dense, next_serial, tensors_in
 from . import attention, construction, copies, layers, padding, queries, reductions, views
 from .checks import refusal
+from .gradients import has_backward
+from .nested_ints import settled
 from .pointwise import ALIASES, pointwise
 from .structure import registry_of
 from .table import jagged_rule
@@ -73,10 +75,11 @@ def dispatch(ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, An
         registry.node = (ctx.site, next_serial())
     ctx.memoisable = False
     _check_operands(ctx, args, kwargs)
+    args, kwargs = settled(ctx, tuple(args)), {k: settled(ctx, v) for k, v in kwargs.items()}
     if (log := meetings.get()) is not None and op.startswith("aten."):
         args, kwargs = unified(ctx, op, args, kwargs, log)
     result = _apply(ctx, op, args, kwargs)
-    if ctx.state.get("backward"):
+    if has_backward(ctx):
         from .backward import check_backward
 
         check_backward(ctx, op, args, kwargs, result)

@@ -35,7 +35,7 @@ def _is_source(node: Node) -> bool:
     return node.kwargs.get("requires_grad") is True or any(w.requires_grad for w in weights)
 
 
-def _flow(graph: Graph, sources: set[str]) -> tuple[set[str], set[str]]:
+def _flow(graph: Graph, sources: set[str], from_outputs: bool) -> tuple[set[str], set[str]]:
     """The names that require a gradient, and the nodes that one passes through."""
     needs = {item.name for item in graph.inputs if (item.label or item.name) in sources}
     enabled, carriers = True, []
@@ -46,12 +46,34 @@ def _flow(graph: Graph, sources: set[str]) -> tuple[set[str], set[str]]:
         if _is_source(node) or (carries and any(ref.name in needs for ref in node.refs)):
             needs.add(node.name)
             carriers += [node] * carries
-    reached = {ref.name for ref in refs_in(graph.outputs)}
+    losses = [node.args[0] for node in graph.nodes if node.op == "method.backward"]
+    reached = {ref.name for ref in refs_in((graph.outputs if from_outputs else (), tuple(losses)))}
     for node in reversed(carriers):
         in_place = _name(node).endswith("_") and any(ref.name in reached for ref in node.refs[:1])
         if node.name in reached or in_place:
             reached.update([node.name], [ref.name for ref in node.refs])
     return needs, reached & {node.name for node in carriers}
+
+
+def _flow_here(ctx: Context) -> tuple[set[str], set[str]]:
+    state = ctx.state
+    if state.get("gradient flow", (None,))[0] is not ctx.graph:
+        flow = _flow(ctx.graph, state.get("requires_grad", set()), bool(state.get("backward")))
+        state["gradient flow"] = (ctx.graph, flow)
+    known: tuple[set[str], set[str]] = state["gradient flow"][1]
+    return known
+
+
+def is_recorded(ctx: Context) -> bool:
+    """Whether autograd records the current node."""
+    return not ctx.site.prefix and ctx.site.node.name in _flow_here(ctx)[0]
+
+
+def has_backward(ctx: Context) -> bool:
+    """Whether a backward pass is asked for, or the graph runs one itself."""
+    if ctx.state.get("backward"):
+        return True
+    return not ctx.site.prefix and bool(_flow_here(ctx)[1])
 
 
 def gets_gradient(ctx: Context, tensor: Value) -> bool:
@@ -62,9 +84,7 @@ def gets_gradient(ctx: Context, tensor: Value) -> bool:
     if ctx.site.prefix:
         ctx.doubt("the backward pass of jagged tensors is not followed into subgraphs")
         return False
-    if "jagged gradients" not in ctx.state:
-        ctx.state["jagged gradients"] = _flow(ctx.graph, ctx.state["requires_grad"])
-    needs, passed = ctx.state["jagged gradients"]
+    needs, passed = _flow_here(ctx)
     node, name = ctx.site.node, ctx.name_of(tensor)
     if node.name not in passed:
         return False

@@ -16,7 +16,6 @@ from ...solvers import (
     eq,
     ge,
     implies,
-    le,
     maximum,
     not_,
     select,
@@ -32,7 +31,7 @@ from ..layout import lies_in_order, strides_are_contiguous
 from ..specs import Spec
 from ..torch_private import jagged as private
 from ..values import Dense, Layout, Sizes, Storage, extent, new_dense, ordered_strides, placed_dense
-from .declared import Declared, Group
+from .declared import Declared, Group, Setting
 from .structure import Cause, NestedInt, Registry, Source, Structure, Vector, equal_lengths
 from .value import Jagged, rows_first
 
@@ -169,15 +168,15 @@ def make_input(binder: Binder, label: str, spec: Spec, recorded: TensorMeta | No
     if live is not None:
         _link_to_live(binder, live, spec, group)
     sizes = (*spec.sizes[1:dim], group.rows, *spec.sizes[dim + 1 :])
-    # Without bounds, these stay out of every query and counterexample that does not read them.
-    cache = [binder.new_symbol(f"{word}({label})", None) for word in ("max_seqlen", "uncached")]
-    declared = Declared(group, *cache)
+    declared = Declared(group, Setting(f"max_seqlen({label})", 0), Setting(f"uncached({label})", 0))
     structure = group.structure._replace(
         max_seqlen=maximum(
-            max_of(group.structure.batch, group.structure.length), declared.max_seqlen
+            max_of(group.structure.batch, group.structure.length), declared.max_seqlen(0, 1)
         ),
         cached=described(
-            le(declared.uncached, 0), f"{label} has a max_seqlen", f"{label} has no max_seqlen"
+            eq(declared.uncached(0, 1), 0),
+            f"{label} has a max_seqlen",
+            f"{label} has no max_seqlen",
         ),
     )
     x = Jagged(_values(binder, label, spec, sizes, (dtype, device)), structure, dim)

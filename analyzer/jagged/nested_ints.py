@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...solvers import Bool, Size, eq, ge, le, not_
+from ...solvers.cond import pieces, replace_atom
+from ...solvers.expr import from_atom
 from ...solvers.ragged import sum_of
 from ..context import Context
 from ..values import Dense
-from .checks import factor_of, nested_ints_in, refusal, sizes_equal
+from .checks import factor_of, has_nested_int, nested_ints_in, refusal, sizes_equal
 from .structure import Source
 from .vectors import read
 
@@ -21,7 +23,23 @@ _INDIFFERENT = ("operator.getitem", "aten.sym_constrain_range", "aten._assert", 
 
 
 def _mentions(items: Any) -> bool:
-    return any(_mentions(x) if type(x) is tuple else nested_ints_in(x) for x in items)
+    return any(_mentions(x) if type(x) is tuple else has_nested_int(x) for x in items)
+
+
+def settled(ctx: Context, value: Any) -> Any:
+    """The value on this path, where a merge has left a choice between nested ints in it."""
+    if type(value) is tuple:
+        return tuple([settled(ctx, item) for item in value])
+    while has_nested_int(value):
+        factors = (factor for monomial, _ in value.terms for factor in monomial)
+        choice = next(
+            (f for f in factors if f.kind == "ite" and has_nested_int(from_atom(f))), None
+        )
+        if choice is None:
+            break
+        condition, then, otherwise = pieces(choice)
+        value = replace_atom(value, choice, then if ctx.branch(condition) else otherwise)
+    return value
 
 
 def _at_least(ctx: Context, left: Size, right: Size) -> Bool:
@@ -81,4 +99,11 @@ def nested_int_call(
     if op.startswith(_INDIFFERENT) or not _mentions((*args, *kwargs.values())):
         return None
     space, _, name = op.partition(".")
-    return lambda: _scalar(ctx, name if space == "operator" else "", args)
+
+    def run() -> Any:
+        given, named = settled(ctx, tuple(args)), {k: settled(ctx, v) for k, v in kwargs.items()}
+        if _mentions((*given, *named.values())):
+            return _scalar(ctx, name if space == "operator" else "", given)
+        return ctx.apply_rule(op, given, named)
+
+    return run

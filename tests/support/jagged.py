@@ -4,12 +4,15 @@ import logging
 import warnings
 
 import torch
+import torch._dynamo  # Jagged tensors load it, which each replay's child would do again.
 from torch.nested import nested_tensor_from_jagged as from_jagged
 
 import shapeproof
 from shapeproof.analyzer.acceptance import measure, real_inputs
+from shapeproof.analyzer.analysis import bind, conclude, propagate
 from shapeproof.analyzer.compare import differences
 from shapeproof.analyzer.values import Value
+from shapeproof.solvers.prover import Prover
 
 logging.getLogger("torch.nested._internal.sdpa").setLevel(logging.ERROR)
 
@@ -27,6 +30,11 @@ def uncached(lengths, *tail):
 def holey(lengths, *tail, gap=2):
     offsets = torch.tensor([0, *[n + gap for n in lengths]]).cumsum(0)
     return from_jagged(torch.randn(int(offsets[-1]), *tail), offsets, torch.tensor(lengths))
+
+
+def analyze_backward(function, specs):
+    """The analysis with the jagged operators' backward passes, and without the dense ones'."""
+    return conclude(propagate(bind(function, specs), Prover(), backward=True))
 
 
 def codes(analysis):

@@ -6,7 +6,15 @@ import torch
 import torch.nn.functional as F
 
 import shapeproof
-from support.jagged import disagreement, from_jagged, holey, jagged, uncached
+from support.jagged import (
+    analyze_backward,
+    disagreement,
+    eager,
+    from_jagged,
+    holey,
+    jagged,
+    uncached,
+)
 
 # `x` is the running value, and `y` a second input that may have the first one's nested int.
 STEPS = """
@@ -202,3 +210,32 @@ def check_random(seed):
     steps = choice.choices(STEPS, k=choice.randint(1, 3))
     flags = [choice.random() < 0.35 for _ in range(3)]
     return steps, *check(steps, choice, choice.choice((2, 3, 3, 4, 4)), *flags)
+
+
+def check_backward(steps, choice, rank=4, holes=False):
+    """As `check`, for whether the forward and backward passes both run."""
+    tail = "".join(f", {name}" for name in "mn"[: rank - 2])
+    spec = f"jagged[b, *j{tail}]{'@holes' * holes}@requires_grad"
+    forward = program(steps)
+
+    def function(x, y):
+        result = forward(x, y)
+        return (result.values() if result.is_nested else result).sum()
+
+    try:
+        analysis = analyze_backward(function, {"x": spec, "y": spec})
+    except shapeproof.Error as error:
+        return "inexact", str(error)
+    # PyTorch's backward pass of `split` can crash the process.
+    if not analysis.exact or any(".split(" in step for step in steps):
+        return "inexact", ""
+    for lengths in ([2], [1, 3, 2]):
+        x = (holey if holes else jagged)(lengths, *choice.choices((1, 2, 2, 4), k=rank - 2))
+        inputs = [t.detach().requires_grad_() for t in (x, torch.randn_like(x))]
+        loss = eager(function, *inputs)
+        if not isinstance(loss, Exception) and loss.requires_grad:
+            loss = eager(loss.backward)
+        runs = not isinstance(loss, Exception)
+        if analysis.accepts(*inputs) != runs and (runs or not analysis.data_conditions):
+            return "disagrees", f"{spec} at {x.shape}: eager gives {loss!r:.120}"
+    return "agrees", ""
