@@ -237,8 +237,8 @@ class _Eliminator:
                     if results[-1] is True:
                         break
                 return any_of(*results)
-        if self._cases > 0 and (result := self._by_quotient(name, parts)) is not None:
-            return result
+        if self._cases > 0 and (divided := self._by_quotient(name, parts)) is not None:
+            return divided
         return self._by_bounds(name, parts)
 
     def _cases_of(self, name: str, part: Cond) -> list[tuple[Bool, Bool]] | None:
@@ -295,7 +295,8 @@ class _Eliminator:
         return self._eliminate(fresh, result)
 
     def _by_bounds(self, name: str, parts: Sequence[Cond]) -> Bool:
-        lower, upper = [], []
+        lower: list[_Bound] = []
+        upper: list[_Bound] = []
         for part in parts:
             line = _line(part.poly, name) if isinstance(part, Literal) else None
             sign = None if line is None else self._sign(line[0])

@@ -30,7 +30,7 @@ from ...solvers.projection import rewrite_atoms
 from ...solvers.spans import Span
 from ...solvers.walk import subterms
 from .pieces import Piece, position_names, positions_in
-from .tables import internal_calls
+from .tables import Internal, internal_calls
 
 _MAX_NARROWING_DEPTH = 5
 Box = dict[str, tuple[Size, Size]]  # The first and last value of each position.
@@ -289,7 +289,12 @@ def _atom_bound(facts: Facts, factor: Atom, sign: int, box: Box) -> Size | None:
         if (dividend := bound(args[0])) is not None:
             return dividend // args[1]  # type: ignore[no-any-return]
     number = facts.bounds(from_atom(factor))[sign > 0]
-    return number if isinstance(number, int) else None
+    relaxed = args[0].relaxed(facts, args[1:], sign) if isinstance(args[0], Internal) else None
+    bounds = [
+        number if isinstance(number, int) else None,
+        None if relaxed is None else bound(relaxed),
+    ]
+    return _tightest(facts, bounds, sign)
 
 
 def span(facts: Facts, value: Size, depth: int = _MAX_NARROWING_DEPTH) -> Span:

@@ -8,11 +8,27 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from ...solvers import Bool, Expr, Real, Size, all_of, ge, le, maximum, minimum, not_, real, to_int
+from ...solvers import (
+    Bool,
+    Expr,
+    Real,
+    Size,
+    all_of,
+    ceildiv,
+    ge,
+    le,
+    maximum,
+    minimum,
+    not_,
+    real,
+    to_int,
+)
 from ...solvers import spans as sets
+from ...solvers.facts import Facts
 from ...solvers.spans import Span, Spans
 from ..dtypes import DType
 from .pieces import Piece
@@ -46,6 +62,12 @@ _APPROXIMATE: dict[str, Callable[..., float]] = {
     "near": float,
     "pow": math.pow,
     **{name: getattr(math, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt")},
+}
+_ON_NUMERATORS: dict[str, Callable[..., Size]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "min": minimum,
+    "max": maximum,
 }
 FUNCTIONS = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", *_ROUNDINGS)
 
@@ -176,8 +198,56 @@ class Enclosure(Internal):
                 pending += [(first, middle), (middle + 1, last)]
         return None
 
+    def relaxed(self, facts: Facts, args: Sequence[Size], sign: int) -> Size | None:
+        try:
+            return _Relaxation(facts, args).bound(self.template, sign)[0]
+        except (ArithmeticError, ValueError):
+            return None
+
     def __repr__(self) -> str:
         return f"enclosure{self.side}"
+
+
+class _Relaxation:
+    """Rational bounds on a float formula, with each rounding as a relative error.
+
+    They show that `int(i * (n / m))` stays below `n`, as interpolation needs, while `m` is small
+    enough. A formula that is not covered raises `ArithmeticError`.
+    """
+
+    def __init__(self, facts: Facts, arguments: Sequence[Size]) -> None:
+        self._facts, self._arguments = facts, arguments
+
+    def bound(self, value: Any, sign: int) -> tuple[Size, Size]:
+        """A numerator and a positive denominator."""
+        if isinstance(value, _Argument):
+            return self._arguments[value.place], 1
+        with suppress(IndexError):  # Raised by the first argument that the formula holds.
+            return _interval(value, ())[sign > 0].as_integer_ratio()
+        if len(value.args) == 2:
+            return self._binary(value.op, value.args[0], value.args[1], sign)
+        top, bottom = self.bound(value.args[0], sign)
+        if value.op in ("float32", "float64", "near"):
+            steps = 1 << (18 if value.op == "near" else _FORMATS[value.op][0])
+            return top * steps + sign * self._facts.simplify(maximum(top, -top)), bottom * steps
+        if value.op == "float":
+            return top, bottom
+        if value.op == "trunc":
+            return self._facts.simplify(maximum(top, 0) if sign > 0 else top) // bottom, 1
+        if value.op in ("floor", "ceil"):
+            return top // bottom if value.op == "floor" else ceildiv(top, bottom), 1
+        raise FloatingPointError(f"{value.op} has no rational bound")
+
+    def _binary(self, op: str, left: Any, right: Any, sign: int) -> tuple[Size, Size]:
+        a, b = self.bound(left, sign)
+        c, d = self.bound(right, -sign if op in ("-", "/") else sign)
+        if op in _ON_NUMERATORS:
+            return _ON_NUMERATORS[op](a * d, c * b), b * d
+        least = self.bound(left, -1)[0], self.bound(right, -1)[0]
+        positive = all_of(ge(least[0], 0), ge(least[1], int(op == "/")))
+        if op not in ("*", "/") or not self._facts.decide(positive):
+            raise FloatingPointError(f"{op} has no rational bound here")
+        return (a * c, b * d) if op == "*" else (a * d, b * c)
 
 
 class _Fraction(NamedTuple):
@@ -219,10 +289,10 @@ def _combined(op: str, left: _Fraction, right: _Fraction) -> tuple[Size, int] | 
         if not isinstance(right.top, int) or right.top <= 0 or right.top & (right.top - 1):
             return None
         return left.top * right.bottom, left.bottom * right.top
-    combine = {"+": operator.add, "-": operator.sub, "min": minimum, "max": maximum}.get(op)
+    combine = _ON_NUMERATORS.get(op)
     bottom = max(left.bottom, right.bottom)
     scaled = [part.top * (bottom // part.bottom) for part in (left, right)]
-    return None if combine is None else (combine(*scaled), bottom)  # type: ignore[operator]
+    return None if combine is None else (combine(*scaled), bottom)
 
 
 def rounded(piece: Piece, rounding: str) -> list[Piece]:

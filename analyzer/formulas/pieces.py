@@ -133,8 +133,8 @@ def exactly(value: Any, when: Bool = True) -> Piece:
 
 
 def anything(dtype: DType, from_data: bool) -> Piece:
-    """No more than the dtype tells. The limits of 64 bits count as none."""
-    if dtype.kind > Kind.INTEGER or dtype.itemsize == 8:
+    """No more than the dtype tells. The limits of 32 bits and more would only be noise."""
+    if dtype.kind > Kind.INTEGER or dtype.itemsize >= 4:
         return Piece(True, None, None, from_data)
     return Piece(True, *dtype.limits, from_data)
 

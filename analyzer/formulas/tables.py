@@ -11,6 +11,7 @@ from typing import Any
 from ...solvers import Size, total
 from ...solvers import spans as sets
 from ...solvers.expr import Atom, Term
+from ...solvers.facts import Facts
 from ...solvers.functions import Function
 from ...solvers.spans import Span, Spans
 from ...solvers.walk import subterms
@@ -28,6 +29,10 @@ class Internal(Function):
     def preimage(self, spans: Spans, domain: Span) -> Spans | None:
         """Where in its domain a function of one argument is in the set, if that can be found."""
         raise NotImplementedError
+
+    def relaxed(self, facts: Facts, args: Sequence[Size], sign: int) -> Size | None:
+        """A plain formula of the arguments that bounds the function above (1) or below (-1)."""
+        return None
 
 
 def internal_calls(value: object) -> list[Atom]:

@@ -115,14 +115,11 @@ def _new_result(ctx: Context, x: Dense, plan: _Plan) -> Dense:
     operands = [x.viewed(sizes, spread)]
     for index in plan.indices.values():
         whole = ctx.call("to.dtype", ctx.call("expand.default", index, plan.sizes), INT64)
-        operands.append(_with_trailing_ones(whole, len(plan.after)))
+        # The strides that this gives to the new dims have a say wherever those do not broadcast.
+        padded = (*[1] * len(plan.before), *plan.sizes, *[1] * len(plan.after))
+        operands.append(ctx.call("reshape.default", whole, padded))
     result = new_elementwise(ctx, sizes, x.dtype, x.device, operands, scalars=True)
     return result.viewed(sizes, lambda layout: layout._replace(open_when=True))
-
-
-def _with_trailing_ones(index: Dense, count: int) -> Dense:
-    sizes = (*index.sizes, *[1] * count)
-    return index.viewed(sizes, lambda old: old._replace(strides=(*old.strides, *[0] * count)))
 
 
 @rule("index.Tensor", "index.Tensor_hacked_twin")

@@ -311,8 +311,9 @@ def pack_padded(ctx: Context, x: Dense, lengths: Dense, batch_first: bool) -> tu
     ctx.require(not_(x.is_empty), "the tensor has sizes {}, and cannot be empty", x.sizes)
     ctx.require_sizes(lengths.sizes, (batch,), "the tensor of lengths")
     require_indices(ctx, lengths, 1, None, "no sequence can be empty")
-    pieces = contents_of(ctx, lengths).pieces
-    if role_of(pieces) == "data":
+    longest: Size
+    count: Size
+    if role_of(contents_of(ctx, lengths).pieces) == "data":
         name = ctx.name_of(lengths)
         ctx.require_data(f"{name}[...] <= {text(steps)}, longest first")
         longest = ctx.fresh(f"the greatest element of {name}", 1, steps)

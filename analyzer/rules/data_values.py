@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Literal
 
-from ...solvers import Bool, Real, Size, all_of, eq, le, not_
+from ...solvers import Bool, Real, Size, all_of, eq, not_
 from ...solvers.arithmetic import as_condition, as_size
 from ..context import Context, UnsupportedError
 from ..dtypes import BOOL, INT64
+from ..effects import Requirement
 from ..formulas.extremes import hull, loosened
 from ..formulas.floats import as_scalar
 from ..formulas.integers import truth
@@ -34,13 +35,13 @@ def once(ctx: Context, question: Hashable, tensor: Dense, make: Callable[[], Siz
     storages = tensor.storages
     key = (question, tensor.form, storages, tuple([storage.writes for storage in storages]))
     ctx.memoisable = False
-    value, definition = ctx.state.get(key, (None, None))
-    # A definition that is no longer in force was made on another path.
-    if value is None or definition not in ctx.effects:
-        count = len(ctx.effects)
-        value = make()
-        if len(ctx.effects) > count:
-            ctx.state[key] = value, ctx.effects[-1]
+    value: Size | None
+    value, marker = ctx.state.get(key, (None, None))
+    # If its marker is no longer among the effects, the symbol was made on another path.
+    if value is None or marker not in ctx.effects:
+        value, marker = make(), Requirement(True, ctx.site, True, str(question), kind="definition")
+        ctx.record(marker)
+        ctx.state[key] = value, marker
     return value
 
 
@@ -50,10 +51,6 @@ def integer_in(ctx: Context, pieces: Sequence[Piece], meaning: str) -> Size:
     if piece.is_exact and not internal_calls(piece.low):
         return ctx.simplify(piece.low)
     whole = hull(loosened(ctx.facts, [piece], ()))
-    if whole.low is None and whole.high is None:
-        value = ctx.fresh(meaning, role=role_of(pieces))
-        ctx.define(le(value, INT64.limits[1]))
-        return value
     low, high = [None if end is None else ctx.simplify(end) for end in (whole.low, whole.high)]
     if low is not None and low == high:
         return low

@@ -7,15 +7,9 @@ from typing import Any
 
 from ...solvers import Expr, Real, Size, all_of, eq, ge, gt, ite, lt, maximum, minimum
 from ..dtypes import INT64
-from ..elements import DATA
 from ..formulas.casts import converted, operand
-from ..formulas.moves import reshaped
-from ..formulas.pieces import Contents, Piece, Target, exactly, positions
+from ..formulas.pieces import Contents, Piece, Target, exactly
 from ..formulas.recipes import recipe
-from ..formulas.tables import table_formula
-from ..registry import element_rule
-
-_MAX_LISTED = 16
 
 
 def _whole(value: Any) -> Size | None:
@@ -104,9 +98,9 @@ def scalar_tensor(out: Target, s: Any, **options: Any) -> Sequence[Piece]:
 
 
 @recipe("to", "_to_copy", "type_as", "expand", "expand_as", ignores=1, moves=True)
-@recipe("alias", "alias_copy", "detach", "detach_copy", "clone", "contiguous", moves=True)
+@recipe("alias", "detach", "clone", "contiguous", moves=True)
 @recipe("lift", "lift_fresh", "lift_fresh_copy", "positive", "_lazy_clone", moves=True)
-@recipe("expand_copy", "broadcast_to", "prims.convert_element_type", moves=True)
+@recipe("broadcast_to", moves=True)
 @recipe("resolve_conj", "resolve_neg", "pin_memory", moves=True)
 def same(out: Target, x: Contents, *args: Any, **options: Any) -> Sequence[Piece]:
     return operand(out, x)
@@ -122,35 +116,9 @@ def eye(out: Target, *args: Any, **options: Any) -> Sequence[Piece]:
     return converted(out, [exactly(ite(eq(*out.indices), 1, 0))], INT64, out.dtype)
 
 
-@recipe("torch.tensor")
-def listed(out: Target, data: Any, *args: Any, **options: Any) -> Sequence[Piece] | None:
-    items = [data]
-    for _ in out.sizes:
-        items = [item for row in items for item in row]
-    if all(isinstance(item, int) for item in items):
-        sizes = [size for size in out.sizes if isinstance(size, int)]
-        formula = table_formula([int(item) for item in items], sizes)
-        return converted(out, [exactly(formula)], INT64, out.dtype)
-    if len(items) > _MAX_LISTED:
-        return None
-    single = out._replace(sizes=())
-    pieces = [
-        piece.only_where(eq(positions(1)[0], place))
-        for place, item in enumerate(items)
-        for piece in operand(single, _as_scalar(single, item))
-    ]
-    return reshaped(out, Contents(pieces, out.dtype, (len(items),)))
-
-
-def _as_scalar(single: Target, item: Any) -> Any:
-    return Contents(reshaped(single, item), item.dtype, ()) if isinstance(item, Contents) else item
-
-
-@element_rule("empty", "empty_like", "new_empty", "empty_strided", "new_empty_strided")
-@element_rule("empty_permuted")
-def uninitialised(*args: Any, **options: Any) -> Any:
-    """Stale memory is as free as any data."""
-    return DATA
+@recipe("_shape_as_tensor", ignores=0)
+def shape(out: Target, x: Contents) -> Sequence[Piece]:
+    return [exactly(size, eq(out.indices[0], dim)) for dim, size in enumerate(x.sizes)]
 
 
 def _drawn(out: Target, low: Size, high: Size) -> Sequence[Piece]:
@@ -164,8 +132,8 @@ def randperm(out: Target, n: Size, **options: Any) -> Sequence[Piece]:
 
 @recipe("randint", "randint_like", ignores=0, random=True)
 def randint(out: Target, *args: Any, **options: Any) -> Sequence[Piece] | None:
-    limits = [arg for arg in args if not isinstance(arg, tuple)]
-    if not limits or any(isinstance(arg, Contents) for arg in args[1:]):
+    limits = [arg for arg in args if isinstance(arg, int | Expr)]
+    if not limits:
         return None
     return _drawn(out, limits[0] if len(limits) > 1 else 0, limits[-1])
 

@@ -28,19 +28,13 @@ from ..formulas.recipes import recipe
 Pieces = Sequence[Piece]
 
 
-def _with_copies(*names: str) -> list[str]:
-    """The views and their `_copy` forms."""
-    parts = [name.partition(".") for name in names]
-    return [*names, *[f"{packet}_copy{dot}{overload}" for packet, dot, overload in parts]]
-
-
 def _replaced(indices: Sequence[Size], dim: int, index: Size) -> list[Size]:
     result = list(indices)
     result[dim] = index
     return result
 
 
-@recipe(*_with_copies("view.default", "squeeze", "unsqueeze", "_reshape_alias"), moves=True)
+@recipe("view.default", "squeeze", "unsqueeze", "_reshape_alias", moves=True)
 @recipe("reshape", "_unsafe_view", "_reshape_copy", "flatten", "unflatten", "ravel", moves=True)
 @recipe("atleast_1d.default", "atleast_2d.default", "atleast_3d.default", moves=True)
 @recipe("view_as", "reshape_as", ignores=1, moves=True)
@@ -48,13 +42,13 @@ def reshape(out: Target, x: Contents, *args: Any, **options: Any) -> Pieces:
     return reshaped(out, x)
 
 
-@recipe(*_with_copies("permute"), moves=True)
+@recipe("permute", moves=True)
 def permute(out: Target, x: Contents, dims: Sequence[int]) -> Pieces:
     order = [dim % len(dims) for dim in dims]
     return x.at([out.indices[order.index(dim)] for dim in range(len(order))])
 
 
-@recipe(*_with_copies("transpose.int"), "swapaxes", "swapdims", moves=True)
+@recipe("transpose.int", "swapaxes", "swapdims", moves=True)
 def transpose(out: Target, x: Contents, dim0: int, dim1: int) -> Pieces:
     indices = out.indices
     if indices:
@@ -62,7 +56,7 @@ def transpose(out: Target, x: Contents, dim0: int, dim1: int) -> Pieces:
     return x.at(indices)
 
 
-@recipe(*_with_copies("t"), "numpy_T", "matrix_H", moves=True)
+@recipe("t", "numpy_T", "matrix_H", moves=True)
 def reversed_dims(out: Target, x: Contents) -> Pieces:
     return x.at(out.indices[::-1])
 
@@ -91,7 +85,7 @@ def slice_start(out: Target, size: Size, start: Size | None) -> Size:
     return out.facts.simplify(ite(lt(start, 0), maximum(start + size, 0), start))
 
 
-@recipe(*_with_copies("slice.Tensor"), moves=True)
+@recipe("slice.Tensor", moves=True)
 def slice_(
     out: Target, x: Contents, dim: int = 0, start: Any = None, end: Any = None, step: Size = 1
 ) -> Pieces:
@@ -99,28 +93,28 @@ def slice_(
     return x.at(_replaced(out.indices, dim, first + step * out.indices[dim]))
 
 
-@recipe(*_with_copies("narrow.default"), moves=True)
+@recipe("narrow.default", moves=True)
 def narrow(out: Target, x: Contents, dim: int, start: Size, length: Size) -> Pieces:
     return slice_(out, x, dim, start)
 
 
-@recipe(*_with_copies("select.int"), moves=True)
+@recipe("select.int", moves=True)
 def select(out: Target, x: Contents, dim: int, index: Size) -> Pieces:
     dim %= len(x.sizes)
     return x.at([*out.indices[:dim], out.ctx.wrap_index(index, x.sizes[dim]), *out.indices[dim:]])
 
 
-@recipe(*_with_copies("unbind.int"), moves=True)
+@recipe("unbind.int", moves=True)
 def unbind(out: Target, x: Contents, dim: int = 0) -> Pieces:
     return select(out, x, dim, out.which)
 
 
-@recipe(*_with_copies("split.Tensor"), "unsafe_split.Tensor", moves=True)
+@recipe("split.Tensor", "unsafe_split.Tensor", moves=True)
 def split(out: Target, x: Contents, split_size: Size, dim: int = 0) -> Pieces:
     return slice_(out, x, dim, split_size * out.which)
 
 
-@recipe(*_with_copies("split_with_sizes"), "unsafe_split_with_sizes", moves=True)
+@recipe("split_with_sizes", "unsafe_split_with_sizes", moves=True)
 def split_with_sizes(out: Target, x: Contents, split_sizes: Sequence[Size], dim: int = 0) -> Pieces:
     return slice_(out, x, dim, total(split_sizes[: out.which]))
 
@@ -130,7 +124,7 @@ def chunk(out: Target, x: Contents, chunks: int, dim: int = 0) -> Pieces:
     return split(out, x, ceildiv(x.sizes[dim], chunks), dim)
 
 
-@recipe(*_with_copies("diagonal"), moves=True)
+@recipe("diagonal", moves=True)
 def diagonal(out: Target, x: Contents, offset: Size = 0, dim1: int = 0, dim2: int = 1) -> Pieces:
     *others, along = out.indices
     ndim, rest = len(x.sizes), iter(others)
@@ -138,7 +132,7 @@ def diagonal(out: Target, x: Contents, offset: Size = 0, dim1: int = 0, dim2: in
     return x.at([pair[dim] if dim in pair else next(rest) for dim in range(ndim)])
 
 
-@recipe(*_with_copies("unfold"), moves=True)
+@recipe("unfold", moves=True)
 def unfold(out: Target, x: Contents, dimension: int, size: Size, step: Size) -> Pieces:
     *indices, within = out.indices
     if not indices:
@@ -222,7 +216,7 @@ def meshgrid(out: Target, tensors: Sequence[Contents], indexing: str = "ij") -> 
     return tensors[out.which].at([out.indices[1 - out.which if swapped else out.which]])
 
 
-def _inset(inner: Pieces, outer: Pieces, inside: Bool) -> Pieces:
+def inset(inner: Pieces, outer: Pieces, inside: Bool) -> Pieces:
     return [*[p.only_where(inside) for p in inner], *[p.only_where(not_(inside)) for p in outer]]
 
 
@@ -232,7 +226,7 @@ def constant_pad(out: Target, x: Contents, pad: Sequence[Size], value: Any = 0) 
     indices = [index - width for index, width in zip(out.indices, before)]
     padded = list(zip(indices, x.sizes))[len(x.sizes) - len(pad) // 2 :]
     inside = all_of(*[all_of(ge(index, 0), lt(index, size)) for index, size in padded])
-    return _inset(x.at(indices), operand(out, value), inside)
+    return inset(x.at(indices), operand(out, value), inside)
 
 
 @recipe("pad")
@@ -246,12 +240,12 @@ def pad(
 
 @recipe("tril")
 def tril(out: Target, x: Contents, diagonal: Size = 0) -> Pieces:
-    return _inset(x.pieces, operand(out, 0), le(out.indices[-1] - out.indices[-2], diagonal))
+    return inset(x.pieces, operand(out, 0), le(out.indices[-1] - out.indices[-2], diagonal))
 
 
 @recipe("triu")
 def triu(out: Target, x: Contents, diagonal: Size = 0) -> Pieces:
-    return _inset(x.pieces, operand(out, 0), ge(out.indices[-1] - out.indices[-2], diagonal))
+    return inset(x.pieces, operand(out, 0), ge(out.indices[-1] - out.indices[-2], diagonal))
 
 
 @recipe("slice_scatter")
@@ -267,14 +261,14 @@ def slice_scatter(
     distance = out.indices[dim] - slice_start(out, x.sizes[dim], start)
     inside = all_of(ge(distance, 0), lt(distance, src.sizes[dim] * step), eq(distance % step, 0))
     inner = src.at(_replaced(out.indices, dim, distance // step))
-    return _inset(converted(out, inner, src.dtype, out.dtype), x.pieces, inside)
+    return inset(converted(out, inner, src.dtype, out.dtype), x.pieces, inside)
 
 
 @recipe("select_scatter")
 def select_scatter(out: Target, x: Contents, src: Contents, dim: int, index: Size) -> Pieces:
     indices = out.indices
     inside = eq(indices.pop(dim), out.ctx.wrap_index(index, x.sizes[dim]))
-    return _inset(converted(out, src.at(indices), src.dtype, out.dtype), x.pieces, inside)
+    return inset(converted(out, src.at(indices), src.dtype, out.dtype), x.pieces, inside)
 
 
 @recipe("tensor_split.sections", "tensor_split.indices", "split.sizes", "rot90", moves=True)

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...solvers import Bool, Size, all_of, any_of, ge, gt, implies, le, lt, not_, text
+from ...solvers import Bool, Expr, Size, all_of, any_of, ge, gt, implies, le, lt, not_, text
 from ..context import Context
 from ..dtypes import INT32, INT64
-from ..formulas.extremes import Reach, reach
+from ..formulas.extremes import Reach, hull, loosened, reach
+from ..formulas.floats import Enclosure
 from ..formulas.integers import truth
 from ..formulas.pieces import Piece
 from ..formulas.reading import contents_of
 from ..formulas.search import at_a_corner, somewhere
+from ..formulas.tables import internal_calls
 from ..values import Dense
 from .elements_distinct import distinct_values
+
+_MAX_SHOWN_WEIGHT = 8
 
 
 def require_index_dtype(ctx: Context, index: Dense, narrow: bool = True) -> None:
@@ -54,13 +58,26 @@ def require_indices(
         if piece.from_data:
             open_to_data.append(unsure)
         elif ctx.is_possible(unsure):
-            ctx.doubt(
-                f"its indices come from sizes in a way that is not followed, and {what}", unsure
-            )
+            ctx.doubt(f"{_why_unsure(piece)}, and {what}", unsure)
     needed = ctx.facts.simplify(any_of(*open_to_data))
     if needed is not False:
         limit = "" if high is None else f" < {text(high + 1)}"
-        ctx.require_data(f"{text(low)} <= {ctx.name_of(index)}[...]{limit}", needed)
+        growth = "" if high is None else _growth(ctx, index)
+        ctx.require_data(f"{text(low)} <= {ctx.name_of(index)}[...]{limit}{growth}", needed)
+
+
+def _growth(ctx: Context, index: Dense) -> str:
+    """Words for indices that grow with a size, as positions counted from a padding mask do."""
+    top = hull(loosened(ctx.facts, contents_of(ctx, index).pieces, index.sizes)).high
+    top = None if top is None else ctx.simplify(top)
+    brief = isinstance(top, Expr) and top.weight <= _MAX_SHOWN_WEIGHT
+    return f", where elements can reach {text(top)}" if brief else ""
+
+
+def _why_unsure(piece: Piece) -> str:
+    if any(isinstance(call.args[0], Enclosure) for call in internal_calls(piece.high)):
+        return "float rounding may push an index out of range, unless the sizes have a low limit"
+    return "its indices come from sizes in a way that is not followed"
 
 
 def _may_leave(ctx: Context, found: Reach, low: Size, high: Size | None) -> Bool:

@@ -60,6 +60,11 @@ def flat_write(x):
     return index
 
 
+def scattered(x):
+    index = torch.empty_like(x, dtype=torch.long)
+    return index.index_put_((steps(x).flip(0),), steps(x))
+
+
 def grid_offsets(x):
     rows, columns = torch.meshgrid(steps(x), steps(x), indexing="ij")
     points = torch.stack([rows, columns]).flatten(1)
@@ -108,6 +113,7 @@ COMPUTED = {
     "written through its base": (stale_view, 16, 8),
     "overwritten": (refilled, 4, None),
     "written through a reshape": (flat_write, 16, 16),
+    "scattered": (scattered, 16, 16),
     "order of contents": (lambda x: x.argsort()[None], 16, 16),
 }
 
@@ -133,6 +139,15 @@ def test_a_window_table_built_in_place_is_exact():
     assert_agrees(analysis, grid(analysis, [24, 25]))
 
 
+def test_float_rounding_is_harmless_only_up_to_some_size():
+    def stretched(x, y):
+        return x[(steps(y).float() * (x.shape[0] / y.shape[0])).long()]
+
+    assert not analyze_function(stretched, "[n]", "[m]", allow_empty=False).exact
+    limited = analyze_function(stretched, "[n]", "[m]", assume=["m <= 9999"], allow_empty=False)
+    assert_agrees(limited, grid(limited, range(1, 8)))
+
+
 def test_an_index_that_is_not_followed_is_inexact_and_no_data_condition():
     analysis = analyze_function(lambda x, w: w[(steps(x) + 1).cumprod(0)], "[s]", "[16]")
     assert not analysis.exact
@@ -153,6 +168,10 @@ def shifted_right(ids):
         (lambda ids: (ids != 1).long().cumsum(1), [], 1),
         (lambda ids: ids.clamp(0, 15), [], 0),
         (lambda ids: ids % 16, [], 0),
+        (lambda ids: torch.randint_like(ids, 16), [], 0),
+        (lambda ids: torch.randint_like(ids, 3, 16), [], 0),
+        (lambda ids: torch.randperm(ids.shape[1]), ["s <= 16"], 0),
+        (lambda ids: torch.empty_like(ids), [], 1),
         (lambda ids: (ids > 0).long(), [], 0),
         (lambda ids: torch.zeros_like(ids), [], 0),
         (lambda ids: ids.clamp(0, 3) + torch.arange(ids.shape[1]), ["s <= 16"], 1),
@@ -163,6 +182,14 @@ def test_an_index_from_contents_is_a_data_condition(index, guards, conditions):
     analysis = analyze_function(lambda x, w: embedding(index(x), w), "int64[1, s]", "[16, 2]")
     assert (guard_texts(analysis), len(analysis.data_conditions)) == (guards, conditions)
     assert_agrees(analysis, grid(analysis, [0, 1, 2, 16, 17]))
+
+
+def test_a_data_condition_says_how_far_sizes_let_the_index_go():
+    def positions(ids, w):
+        return embedding((ids != 1).long().cumsum(1) + 1, w)
+
+    (condition,) = analyze_function(positions, "int64[b, s]", "[16, 2]").data_conditions
+    assert condition.condition == "0 <= add[...] < 16, where elements can reach s + 1"
 
 
 def test_no_contents_index_an_empty_table():

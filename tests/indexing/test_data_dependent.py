@@ -80,6 +80,16 @@ def test_a_number_from_sizes_that_is_not_known_is_no_data():
     assert not conditions(analysis)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_the_width_of_an_integer_is_no_guard(dtype):
+    def checked(x, count):
+        check(aten.item.default(count) == x.shape[0])
+        check(aten.item.default(count) >= 0)
+
+    analysis = analyze_function(checked, "[n]", f"{dtype}[]")
+    assert (guard_texts(analysis), len(conditions(analysis)), analysis.exact) == ([], 1, True)
+
+
 def test_a_float_from_contents_may_lie_between_integers():
     def checked(x):
         value = aten.item.default(x.mean())

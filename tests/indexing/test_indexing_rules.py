@@ -35,6 +35,11 @@ CASES = {
         "[a, b]",
         "int64[n, m]",
     ),
+    "index beside size-1 dims": (
+        lambda x, i: aten.index.Tensor(x, [transposed(i)]),
+        "[a, b, 1, 2]@channels_last",
+        "int64[n, m]",
+    ),
     "index by a mask": (lambda x, m: aten.index.Tensor(x, [m]), "[a, b, 2]", "bool[n, b]"),
     "index_put": (
         lambda x, y, v: aten.index_put.default(transposed(x), [steps(y)], v),

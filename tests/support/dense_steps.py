@@ -190,6 +190,18 @@ def write(b):
     )
 
 
+@step(4)
+def write_to_part(b):
+    x, end = b.tensor(ndim=RANKED), b.pick(None, -1, 3)
+    view = b.pick(
+        f"aten.slice.Tensor({x}, {b.dim(x)}, {b.number(-2, 2)}, {end}, {b.pick(1, 2)})",
+        f"aten.select.int({x}, {b.dim(x)}, {b.pick(0, 1, -1)})",
+        f"aten.diagonal.default({x})",
+        f"aten.view.default({x}, [-1])",
+    )
+    return f"aten.{b.pick('add_.Tensor', 'fill_.Scalar')}({view}, {b.number()})"
+
+
 @step(7)
 def look_up(b):
     x, index = b.tensor(ndim=RANKED), b.indices()
@@ -215,6 +227,18 @@ def put(b):
         f"aten.scatter_add{form}.default({x}, {b.dim(x)}, {index}, {values})",
         f"aten.index_{b.pick('add', 'copy')}{form}.default({x}, {b.dim(x)}, {index}, {values})",
         f"aten.index_fill{form}.int_Scalar({x}, {b.dim(x)}, {index}, 1)",
+    )
+
+
+@step(2)
+def resample(b):
+    """Indices as interpolation and frame sampling compute them."""
+    steps, scale = f"aten.arange.default({b.size()})", f"({b.size()} / {b.size()})"
+    centres = f"aten.add.Tensor({steps}, {b.pick(0.0, 0.5)})"
+    return b.pick(
+        f"aten.to.dtype(aten.mul.Tensor({centres}, {scale}), torch.int64)",
+        f"aten.to.dtype(aten.linspace.default(0, {b.size()} - 1, {b.number(1, 4)}), torch.int64)",
+        f"aten.sub.Tensor(aten.unsqueeze.default({steps}, 1), {b.indices((1, 2))})",
     )
 
 

@@ -146,14 +146,17 @@ def _random_input(rng, home):
 
 
 def _try(builder, call):
-    """The call's result at the home point, or None if it raises or is too large."""
+    """The call's result at the home point, or None if it raises or is of no use."""
     try:
         with warnings.catch_warnings(action="ignore"):
             value = eval(call, {**NAMESPACE, **builder.values})
     except (RuntimeError, IndexError, ValueError, ZeroDivisionError):
         return None
-    large = isinstance(value, torch.Tensor) and (value.numel() > _MAX_ELEMENTS or value.dim() > 5)
-    return None if large else value
+    if not isinstance(value, torch.Tensor):
+        return value
+    # Eager lets `expand` make a negative size beside an empty dim, which nothing can use.
+    usable = value.numel() <= _MAX_ELEMENTS and value.dim() <= 5 and min((0, *value.shape)) == 0
+    return value if usable else None
 
 
 def random_program(seed, steps, length=(3, 12)):
