@@ -40,6 +40,7 @@ class Propagation:
     outputs: tuple[Any, ...] | None  # All the graph's outputs; None if the walk did not finish.
     effects: list[Effect]
     symbols: dict[str, SymbolInfo]
+    state: dict[Any, Any] = field(default_factory=dict)  # What families of rules remembered.
 
     @property
     def program(self) -> Program:
@@ -61,7 +62,7 @@ def propagate(binder: Binder, prover: Prover, backward: bool = False) -> Propaga
     except OutOfTime as stop:
         ctx.effects.append(Doubt(True, stop.site, "the time limit was reached at this node"))
     return Propagation(
-        binder, prover, engine.values, engine.nodes, outputs, ctx.effects, ctx.symbols
+        binder, prover, engine.values, engine.nodes, outputs, ctx.effects, ctx.symbols, ctx.state
     )
 
 

@@ -40,7 +40,6 @@ class Context(Paths):
 
     def __init__(self, facts: Facts | None = None, prover: Prover | None = None) -> None:
         super().__init__(facts or Facts(), prover or Prover())
-        self.modes: tuple[Mode, ...] = ()  # The last one sees a call first.
         self.state: dict[Hashable, Any] = {}  # For families of rules that remember things.
         self.written: list[Dense] = []  # By the current node.
         self.rebound: Value | None = None
@@ -305,7 +304,7 @@ class Context(Paths):
             for _, option in result.options:
                 self._fill_elements(op, option, args, kwargs)
             return
-        given = [t for t in tensors_in((args, kwargs) if kwargs else args) if type(t) is Dense]
+        given = {t for t in tensors_in((args, kwargs) if kwargs else args) if type(t) is Dense}
         results = result if isinstance(result, tuple) else (result,)
         made = [
             (position, tensor)

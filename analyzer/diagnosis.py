@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from ..solvers import Bool, evaluate, holds, substitute, symbol, symbols_of, text
+from ..solvers import Bool, any_of, evaluate, holds, substitute, symbol, symbols_of, text
 from ..solvers.facts import Facts
 from ..solvers.prover import Prover, related
 from ..solvers.simplify import simplify_guards
@@ -49,6 +49,17 @@ def _short_name(op: str) -> str:
 def culprit(requirements: Sequence[Requirement], point: Mapping[str, Any]) -> Requirement | None:
     """The requirement at which the graph fails for this input."""
     return next((r for r in requirements if not holds(r.formula, point)), None)
+
+
+def _with_visits_joined(concerns: Sequence[Concern]) -> list[Concern]:
+    """A node may be visited on several paths, and is unreachable only if none of them is taken."""
+    visits: dict[tuple[str, str], Concern] = {}
+    for concern in concerns:
+        if concern.unreachable:
+            first = visits.setdefault((concern.message, concern.site.path), concern)
+            when = any_of(first.when, concern.when)
+            visits[concern.message, concern.site.path] = first._replace(when=when)
+    return [*[concern for concern in concerns if not concern.unreachable], *visits.values()]
 
 
 class Diagnosis:
@@ -186,7 +197,7 @@ class Diagnosis:
         findings: dict[Any, Finding] = {}
         checks: dict[str, int] = {}
         seen = set()
-        for concern in concerns:
+        for concern in _with_visits_joined(concerns):
             when = facts.simplify(concern.when)
             cause = (
                 concern.code,

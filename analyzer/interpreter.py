@@ -7,6 +7,8 @@ from typing import Any
 
 from .graph import Graph, Node, Ref
 from .readers.live_values import resolve_op, to_torch
+from .real_subgraphs import call_higher_order
+from .torch_private.transforms import closing_vmaps
 
 Observer = Callable[[str, Node, Any], None]
 
@@ -19,6 +21,7 @@ class NodeError(Exception):
         self.path, self.cause = path, cause
 
 
+@closing_vmaps()
 def run_graph(
     graph: Graph, inputs: Sequence[Any], observe: Observer | None = None, prefix: str = ""
 ) -> tuple[Any, ...]:
@@ -50,7 +53,10 @@ def run_graph(
         try:
             if isinstance(function, str):
                 function, args = getattr(args[0], function), args[1:]
-            result = env[node.name] = function(*args, **kwargs)
+            if node.op.startswith("higher_order."):
+                result = env[node.name] = call_higher_order(graph, node, args, kwargs)
+            else:
+                result = env[node.name] = function(*args, **kwargs)
         except NodeError:
             raise
         except Exception as error:

@@ -7,7 +7,7 @@ run again under each answer, and the outcomes are merged.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..solvers import Bool, Expr, all_of, any_of, eq, not_, symbol
 from ..solvers.expr import TooComplexError
@@ -17,6 +17,9 @@ from .effects import Effect, Requirement, Site, SymbolInfo
 from .elements import UNKNOWN, Elements, joined, overwritten, placed
 from .merging import Merger
 from .values import Dense, next_serial
+
+if TYPE_CHECKING:
+    from .context import Mode
 
 MAX_PATHS = 400  # For one node.
 
@@ -62,6 +65,7 @@ class Paths:
         self.taken_names: set[str] = set()
         self.memo: dict[Hashable, Any] = {}
         self.memoisable = True
+        self.modes: tuple[Mode, ...] = ()  # The last one sees a call first.
         self.clock = 0  # Counts writes.
         self.paths_left = MAX_PATHS
         self._changes: list[_Change] = []
@@ -183,7 +187,7 @@ class Paths:
 
     def attempt(self, run: Callable[[], Any], condition: Bool = True) -> Outcome | None:
         """Run a function under a condition, in a scope of its own. None if it cannot hold."""
-        mark, memo, site = self.facts.mark(), self.memo, self.site
+        mark, memo, site, modes = self.facts.mark(), self.memo, self.site, self.modes
         effect_count, change_count = len(self.effects), len(self._changes)
         try:
             if not self.facts.assume(condition):
@@ -198,7 +202,7 @@ class Paths:
         finally:
             del self.effects[effect_count:]
             self.facts.undo(mark)
-            self.memo, self.site = memo, site
+            self.memo, self.site, self.modes = memo, site, modes
 
     def join(self, outcomes: Sequence[Outcome], serial: int, settled: bool = True) -> Any:
         """Commit the outcomes of a split and merge their values.

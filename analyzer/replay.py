@@ -16,6 +16,7 @@ from .findings import Finding
 from .interpreter import NodeError, run_graph
 from .isolation import ChildError, isolated
 from .model_test import compare_with_model
+from .torch_private import private
 from .values import Dense
 
 MAX_REPLAY_BYTES = 8 << 30
@@ -75,6 +76,8 @@ def _replayed(analysis: Analysis, finding: Finding) -> Finding:
 
 def replay_into(analysis: Analysis) -> None:
     """Replay each counterexample, and test the graph against its Python module if there is one."""
+    if "jagged" in analysis.walk.state:
+        private("torch._dynamo")  # Jagged tensors need it, and each child would load it anew.
     analysis.findings = [_replayed(analysis, finding) for finding in analysis.findings]
     statuses = {finding.replay for finding in analysis.findings if finding.replay}
     if "contradicted" in statuses:

@@ -36,7 +36,7 @@ def _message(guard: Guard, analysis: Analysis) -> str:
 
 
 def _missing(analysis: Analysis) -> list[Guard]:
-    """Guards beyond the declared ranges. PyTorch's own guards do not count: decomposing erases them."""
+    """Guards beyond the declared ranges. PyTorch's do not count, as decomposing erases them."""
     prover, door = analysis.walk.prover, [*analysis.binder.domain, *analysis.declaration.bounds]
     added = [r for r in analysis.derived.requirements if r.template.startswith(_PREFIX)]
     door += [requirement.formula for requirement in added]
@@ -100,12 +100,15 @@ def _add_checks(
         return sources[name][0] if len(sources[name]) == 1 else nodes.call(*sources[name])
 
     nodes = SizeNodes(graph, source, kept)
+    sizes = [
+        name for name, (reader, *_) in sources.items() if reader is torch.ops.aten.sym_size.int
+    ]
     for guard in guards:
         names = sorted(symbols_of(guard.condition))
         condition = guard.condition
         if not analysis.binder.allow_empty:
-            condition = any_of(condition, *[eq(symbol(name), 0) for name in names])
-            condition = Facts(ge(symbol(name), 0) for name in names).simplify(condition)
+            condition = any_of(condition, *[eq(symbol(name), 0) for name in sizes])
+            condition = Facts(ge(symbol(name), 0) for name in sizes).simplify(condition)
         message = _message(guard, analysis)
         example = sources[names[0]][0 if len(sources[names[0]]) == 1 else 1].meta["val"]
         with graph.inserting_before(first), without_new_guards(example):

@@ -14,7 +14,7 @@ from ..analyzer.registry import packet_of
 from ..analyzer.torch_private import graphs
 from ..analyzer.torch_private.programs import copied_module, with_module
 from ..analyzer.values import Dense, Storage, tensors_in
-from ..solvers import Bool, Expr, all_of, eq, ne
+from ..solvers import Bool, Expr, all_of, eq, ne, symbols_of
 from ..solvers.cond import Junction, Literal
 from ..solvers.facts import Facts
 from .rewriting import exact_analysis
@@ -171,11 +171,12 @@ def _input_checks(analysis: Analysis) -> tuple[list[Bool], list[Any]]:
     """The ranges and equalities, which stay, and the guards on sizes, which may go."""
     program = analysis.program
     entries = recorded_entries(analysis.binder)[: len(program.read_guards())]
+    # Where the export fixed a dynamic size, a guard with no symbol left is all that checks it.
     usable = [
         entry
         for entry in entries
         if entry.enforced
-        and entry.formula is not None
+        and symbols_of(entry.formula)
         and not any(w in entry.recorded for w in _STRIDE_READERS)
     ]
     return [*analysis.binder.domain, *analysis.declaration.bounds], usable

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from itertools import islice
 from math import inf
@@ -13,10 +14,11 @@ from . import spans as sets
 from .cond import Bool, Cond, Junction, Literal, conjuncts, not_
 from .expr import Atom, Expr, cached, symbol, symbols_of
 from .facts import Facts
-from .walk import holds, subterms
+from .walk import evaluate, holds, subterms
 
 RLIMIT = 3_000_000  # z3's own count of work, so that answers repeat across machines.
 _BACKSTOP_SECONDS = 20  # Parts of z3's nonlinear solver do not count their work.
+_MAX_TRIED_SYMBOLS = 40
 _FIRST_POINTS = 10
 _TRIAL_POINTS = 96
 _MAX_SPURIOUS_MODELS = 40
@@ -105,7 +107,7 @@ class Prover:
     def __init__(self, deadline: float | None = None) -> None:
         self.calls = 0
         self.deadline = deadline  # On `time.monotonic`; past it, z3 is no longer asked.
-        self._context: Any = None
+        self._translator: Any = None
         self._answers: dict[tuple[frozenset[Cond], bool], Answer] = {}
 
     def prove(self, goal: Bool, given: Iterable[Bool] = (), smallest: bool = True) -> Proof:
@@ -164,7 +166,9 @@ class Prover:
                 return delegated
         if self._every_case_fails(group, facts):
             return Answer(False)
-        answer = self._try_points(group, names, facts.known, smallest, _TRIAL_POINTS)
+        answer = Answer(None) if smallest or calls else self._try_equations(group, names, facts)
+        if answer.satisfiable is None:
+            answer = self._try_points(group, names, facts.known, smallest, _TRIAL_POINTS)
         return answer if answer.satisfiable is not None else self._ask_z3(group, names, smallest)
 
     @staticmethod
@@ -179,6 +183,24 @@ class Prover:
         return False
 
     @staticmethod
+    def _try_equations(group: list[Cond], names: list[str], facts: Facts) -> Answer:
+        """Try small values of the symbols that no equation determines, and derive the rest."""
+        values = {name: facts.simplify(symbol(name)) for name in names}
+        free = [name for name, value in values.items() if value is symbol(name)]
+        if not 0 < len(free) < min(len(names), _MAX_TRIED_SYMBOLS):
+            return Answer(None)
+        axes = [
+            _candidates(facts.known.get(symbol(n), sets.EVERYTHING), _FIRST_POINTS) for n in free
+        ]
+        for indices in islice(_diagonals(list(map(len, axes))), _TRIAL_POINTS // 2):
+            seed = {name: axis[i] for name, axis, i in zip(free, axes, indices)}
+            with suppress(ArithmeticError):
+                point = {name: evaluate(value, seed) for name, value in values.items()}
+                if all(holds(condition, point) for condition in group):
+                    return Answer(True, point)
+        return Answer(None)
+
+    @staticmethod
     def _try_points(
         group: list[Cond],
         names: list[str],
@@ -191,13 +213,13 @@ class Prover:
             return Answer(False)
         # Where an axis has gaps, the order of indices is not the order of sizes.
         even = len(axes) == 1 or all(abs(a[-1]) - abs(a[0]) == len(a) - 1 for a in axes)
-        few = 0 < len(names) <= 8 and (even or not smallest)
+        few = 0 < len(names) <= _MAX_TRIED_SYMBOLS and (even or not smallest)
         trials = islice(_diagonals(list(map(len, axes))), limit) if few else [(0,) * len(names)]
         tried = 0
         for indices in trials:
             tried += 1
             point = {name: axis[i] for name, axis, i in zip(names, axes, indices)}
-            if all(holds(condition, point) for condition in group):
+            if all(holds(condition, point) for condition in reversed(group)):
                 return Answer(True, point)
         return Answer(False if few and tried < limit else None)
 
@@ -205,9 +227,8 @@ class Prover:
         """A fresh `z3_bridge.Translator` over this prover's context."""
         from .z3_bridge import Translator
 
-        translator = Translator(self._context)
-        self._context = translator.context
-        return translator
+        self._translator = Translator(self._translator)
+        return self._translator
 
     def check(self, translator: Any, formulas: Sequence[Any]) -> tuple[bool | None, Any]:
         """One z3 call under the budget: whether the formulas are satisfiable, and z3's model."""

@@ -9,23 +9,30 @@ from typing import Any
 import z3
 
 from .cond import Junction, Literal
-from .expr import Atom, Expr, Term
+from .expr import Atom, Expr, Term, symbol
 from .functions import Function
+from .spans import End, Span
 
 
 class Translator:
-    """Translates into one z3 context, which one thread at a time may use."""
+    """Translates into one z3 context, which one thread at a time may use.
+
+    It calls z3's C functions, since the Python operators spend most of their time on coercion.
+    """
 
     z3 = z3
 
-    def __init__(self, context: Any = None) -> None:
-        self.context = context or z3.Context()
+    def __init__(self, earlier: Translator | None = None) -> None:
+        self.context: Any = earlier.context if earlier else z3.Context()
         self.axioms: list[Any] = []  # Must be asserted beside whatever was translated.
-        self._done: dict[Term, Any] = {}
+        # Terms that need no axiom are shared with the earlier translator.
+        self._plain: dict[int | Term, Any] = earlier._plain if earlier else {}
+        self._with_calls: dict[Term, Any] = {}
+        self._calls_met = 0
         self._functions: dict[Function, Any] = {}
 
     def integer(self, name: str) -> Any:
-        return z3.Int(name, self.context)
+        return self(symbol(name))
 
     def uninterpreted(self, function: Function, args: Sequence[Any]) -> Any:
         if function not in self._functions:
@@ -36,43 +43,57 @@ class Translator:
     def __call__(self, value: bool | int | Term) -> Any:
         if isinstance(value, bool):
             return z3.BoolVal(value, self.context)
+        if value in self._plain:
+            return self._plain[value]
         if isinstance(value, int):
-            return z3.IntVal(value, self.context)
-        if value not in self._done:
-            self._done[value] = self._translate(value)
-        return self._done[value]
+            return self._plain.setdefault(value, z3.IntVal(value, self.context))
+        if value in self._with_calls:
+            self._calls_met += 1
+            return self._with_calls[value]
+        before = self._calls_met
+        result = self._translate(value)
+        (self._plain if self._calls_met == before else self._with_calls)[value] = result
+        return result
+
+    def _fold(self, kind: Any, make: Any, operands: Sequence[Any]) -> Any:
+        if len(operands) == 1:
+            return operands[0]
+        array = (z3.Ast * len(operands))(*[operand.ast for operand in operands])
+        return kind(make(self.context.ref(), len(operands), array), self.context)
+
+    def _compare(self, make: Any, value: Any, bound: End) -> Any:
+        return z3.BoolRef(make(self.context.ref(), value.ast, self(int(bound)).ast), self.context)
 
     def _translate(self, term: Term) -> Any:
         if isinstance(term, Expr):
             summands = [self(term.const)] if term.const else []
             for monomial, coefficient in term.terms:
                 factors = [self(coefficient)] * (coefficient != 1) + [self(f) for f in monomial]
-                summands.append(z3.Product(factors) if len(factors) > 1 else factors[0])
-            return z3.Sum(summands) if len(summands) > 1 else summands[0]
+                summands.append(self._fold(z3.ArithRef, z3.Z3_mk_mul, factors))
+            return self._fold(z3.ArithRef, z3.Z3_mk_add, summands)
         if isinstance(term, Literal):
-            return self._membership(term)
+            value = self(term.poly)
+            return self._fold(z3.BoolRef, z3.Z3_mk_or, [self._within(value, s) for s in term.spans])
         if isinstance(term, Junction):
-            return (z3.And if term.conjunctive else z3.Or)([self(part) for part in term.parts])
+            make = z3.Z3_mk_and if term.conjunctive else z3.Z3_mk_or
+            return self._fold(z3.BoolRef, make, [self(part) for part in term.parts])
         assert isinstance(term, Atom)
         return self._atom(term)
 
-    def _membership(self, term: Literal) -> Any:
-        value = self(term.poly)
-        options = []
-        for low, high in term.spans:
-            if low == high:
-                options.append(value == low)
-            elif low == -inf or high == inf:
-                options.append(value <= high if low == -inf else value >= low)
-            else:
-                options.append(z3.And(value >= low, value <= high))
-        return z3.Or(options) if len(options) > 1 else options[0]
+    def _within(self, value: Any, span: Span) -> Any:
+        low, high = span
+        if low == high:
+            return self._compare(z3.Z3_mk_eq, value, low)
+        ends = ((z3.Z3_mk_ge, low), (z3.Z3_mk_le, high))
+        sides = [self._compare(make, value, end) for make, end in ends if abs(end) != inf]
+        return self._fold(z3.BoolRef, z3.Z3_mk_and, sides)
 
     def _atom(self, factor: Atom) -> Any:
         kind, args = factor.kind, factor.args
         if kind == "symbol":
-            return self.integer(args[0])
+            return z3.Int(args[0], self.context)
         if kind == "call":
+            self._calls_met += 1
             return args[0].to_z3(self, [self(arg) for arg in args[1:]])
         if kind == "ite":
             return z3.If(*map(self, args))
