@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from ...errors import Error, SpecError
-from ...solvers import Bool, Expr, Size, product
+from ...solvers import Bool, Expr, Size, product, symbol_name
 from ...solvers.parsing import parse_condition
 from ..graph import Input, RecordedGuard, TensorMeta
 from .signature import Path
@@ -37,6 +37,15 @@ def checked_ranges(ranges: Iterable[Range], inputs: Iterable[Input]) -> list[Ran
     """PyTorch checks a range only if its expression is, as it stands, the size of an input."""
     sizes = input_sizes(inputs)
     return [entry for entry in ranges if entry[0] in sizes]
+
+
+def note_hint(hints: dict[str, int], size: object, example: int) -> None:
+    """Note the example's value of a symbol, or of the root of a derived dim such as `2*s + 1`."""
+    if isinstance(size, Expr) and len(size.terms) == 1:
+        slope = size.terms[0][1]
+        name = symbol_name((size - size.const) // slope)
+        if name is not None:
+            hints.setdefault(name, (example - size.const) // slope)
 
 
 def source_path(node: ast.expr) -> Path | None:

@@ -247,6 +247,10 @@ def _add_declaration(program: Program, users: Sequence[Input]) -> None:
         program.read_guards = cache(partial(_module_guards, code, users, env))
     elif env is not None:
         known = shape_env.input_symbols(graph.inputs)
-        bounds = {key: value for key, value in env.var_to_range.items() if key.name in known}
+        bounds = {
+            key: value
+            for key, value in env.var_to_range.items()
+            if getattr(key, "name", "") in known
+        }
         program.ranges = shape_env.read_ranges(bounds)
         program.read_guards = partial(shape_env.read_env_guards, env, graph.inputs)

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from ...errors import LimitError, SpecError, TargetError
-from ...solvers import Expr, Size, symbol_name
+from ...solvers import Expr, Size
 from ...solvers.arithmetic import bounded
 from ...solvers.parsing import parse_srepr
 from .. import limits
 from ..dtypes import DTYPES, DType
 from ..graph import Device, Graph, Input, MemoryFormat, Node, Ref, TensorLayout, TensorMeta
+from .declared import note_hint
 
 _T = TypeVar("_T")
 
@@ -155,17 +156,9 @@ class Records:
         source = payload["expr_str"]
         if source not in self._parsed:
             value = self._parsed[source] = parse_srepr(typed(source, str))
-            if payload.get("hint") and isinstance(value, Expr):
-                self._note_hint(value, variant(payload["hint"])[1])
+            if payload.get("hint") and type(hint := variant(payload["hint"])[1]) is int:
+                note_hint(self.hints, value, integer(hint))
         return self._parsed[source]
-
-    def _note_hint(self, value: Expr, hint: Any) -> None:
-        # A derived dim, `2*s + 1`, gives the hint of its root.
-        (monomial, slope), *others = value.terms
-        if type(hint) is int and not others and len(monomial) == 1:
-            name = symbol_name((value - value.const) // slope)
-            if name is not None:
-                self.hints.setdefault(name, (integer(hint) - value.const) // slope)
 
     def _size(self, union: Any) -> Size:
         size = self.scalar(union)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from ...solvers import Bool, symbols_of
 from ...solvers.arithmetic import is_condition
 from ...solvers.sympy_bridge import from_sympy
 from ..graph import Frame, Input, RecordedGuard, TensorMeta
-from .declared import Range
+from .declared import Range, note_hint
 from .live_values import SYMBOLIC
 
 _LOCATION = re.compile(r"(?:(.*?)\s+#\s+)?(\S.*?):(\d+) in (\S+)", re.DOTALL)
@@ -42,8 +43,13 @@ def find_shape_env(inputs: Iterable[Input]) -> Any:
 
 
 def read_hints(env: Any) -> dict[str, int]:
-    known = {} if env is None else env.backed_var_to_val
-    return {key.name: int(value) for key, value in known.items() if value.is_Integer}
+    """A loaded program knows the values of whole sizes, not only of symbols."""
+    hints: dict[str, int] = {}
+    for size, value in ({} if env is None else env.backed_var_to_val).items():
+        if value.is_Integer:
+            with suppress(Error):
+                note_hint(hints, from_sympy(size), int(value))
+    return hints
 
 
 def read_ranges(constraints: Mapping[Any, Any]) -> list[Range]:

@@ -11,6 +11,7 @@ import torch
 from torch.export import Dim
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from shapeproof import analyze
 from shapeproof.analyzer.dtypes import INT16
 from shapeproof.analyzer.graph import Device, MemoryFormat
 from shapeproof.analyzer.readers import read_target
@@ -55,6 +56,16 @@ def test_file_and_live_program_agree(tmp_path, decomposed):
         assert saved.graph.recorded(ours.name) == live.graph.recorded(theirs.name)
         assert (ours.frame, ours.modules) == (theirs.frame, theirs.modules)
     assert saved.write_backs == ({0: "b_calls"} if decomposed else {})
+
+
+def test_a_loaded_program_is_read_as_its_file_is(tmp_path):
+    path = tmp_path / "model.pt2"
+    torch.export.save(sample_program(), path)
+    loaded, saved = torch.export.load(path), read_target(path)
+    for target in (loaded, loaded.module(), loaded.graph_module):
+        assert saved.hints.items() <= read_target(target).hints.items()
+    assert read_target(loaded).ranges == saved.ranges
+    assert analyze(loaded).to_dict()["guards"] == analyze(path).to_dict()["guards"]
 
 
 def test_inputs_have_the_users_names(program):
