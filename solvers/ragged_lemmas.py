@@ -162,6 +162,16 @@ class Lemmas:
                 term = all_of(_inside(index, count), gt(at(body, index) * sign, 0))
                 self._add(implies(all_of(ge(count, 0), gt(value * sign, 0)), term))
 
+    def average_sums(self) -> None:
+        """Some term of a sum is at least the mean, and some term is at most."""
+        for factor in ragged_atoms(*self._claims)[: 4 * _MAX_PAIRED_SUMS]:
+            if isinstance(factor.args[0], Sum):
+                count, body = factor.args[1], factor.args[0].body
+                for sign in (1, -1):
+                    index = self._witness(from_atom(factor) * sign)
+                    beyond = ge((at(body, index) * count - from_atom(factor)) * sign, 0)
+                    self._add(implies(ge(count, 1), all_of(_inside(index, count), beyond)))
+
     def balance_sums(self) -> None:
         """A sum whose terms have one sign is at least as large as each of them."""
         for key in [key for key in self._witnesses if isinstance(key, tuple)]:

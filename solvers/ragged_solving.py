@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
 from itertools import islice, product
 from typing import Any
 
 from .cond import Bool, Junction, Literal, all_of, any_of, eq, ge, ite, maximum, within
-from .expr import Atom, Expr, Size, Term, TooComplexError, symbol
+from .expr import Atom, Expr, Size, Term, TooComplexError, symbol, total
 from .facts import Facts
 from .prover import Answer, Prover
 from .ragged import (
@@ -155,10 +154,12 @@ class _Search:
     def __init__(self, prover: Prover, conditions: Sequence[Bool], smallest: bool) -> None:
         self._prover, self._conditions, self._smallest = prover, conditions, smallest
         self.exhaustive = True  # Whether the batches tried so far are all that there are.
+        self._names = sorted({name for part in conditions for name in _count_symbols(part)})
         self._batches = self._choices()
+        self._largest = 0  # The greatest total of counts tried.
 
     def _choices(self) -> Iterator[dict[str, int]]:
-        names = sorted(reduce(set.union, map(_count_symbols, self._conditions), set[str]()))
+        names = self._names
         plain = [condition for condition in self._conditions if not ragged_atoms(condition)]
         facts = Facts(plain)
         start = (self._prover.solve(plain, smallest=True).model or {}) if names else {}
@@ -177,16 +178,39 @@ class _Search:
         self.exhaustive &= len(names) < 6 and next(possible, None) is None
 
     def run(self, limit: int | None = None) -> dict[str, Any] | None:
-        for counts in islice(self._batches, limit):
-            for distinct in (2, _MAX_DISTINCT):
-                unrolling = _Unrolling(counts, distinct)
-                answer = self._try(unrolling)
-                if answer.model is not None:
-                    return answer.model
-                if unrolling.exhaustive:
-                    break
-            self.exhaustive &= unrolling.exhaustive and answer.satisfiable is False
+        return next(filter(None, map(self._model_at, islice(self._batches, limit))), None)
+
+    def _model_at(self, counts: dict[str, int]) -> dict[str, Any] | None:
+        self._largest = max(self._largest, sum(counts.values()))
+        for distinct in (2, _MAX_DISTINCT):
+            unrolling = _Unrolling(counts, distinct)
+            answer = self._try(unrolling)
+            if answer.model is not None:
+                return answer.model
+            if unrolling.exhaustive:
+                break
+        self.exhaustive &= unrolling.exhaustive and answer.satisfiable is False
         return None
+
+    def run_beyond(self, lemmas: Lemmas) -> dict[str, Any] | None:
+        """Try the least batch, above those tried, that the lemmas do not rule out."""
+        translate = self._prover.translator()
+        formulas = [translate(formula) for formula in lemmas.formulas]
+        size = total(map(symbol, self._names))
+        low, high, counts = self._largest + 1, _MAX_UNROLLED, None
+        while low <= high and self._names:
+            middle = high if counts is None else (low + high) // 2
+            window = translate(within(size, ((low, middle),)))
+            possible, model = self._prover.check(translate, [*formulas, window])
+            if possible:
+                values = [model.eval(translate.integer(name), True) for name in self._names]
+                counts = {name: value.as_long() for name, value in zip(self._names, values)}
+                high = sum(counts.values()) - 1
+            elif possible is None:
+                break
+            else:
+                low = middle + 1
+        return None if counts is None else self._model_at(counts)
 
     def _try(self, unrolling: _Unrolling) -> Answer:
         try:
@@ -212,9 +236,8 @@ def _is_contradictory(prover: Prover, lemmas: Lemmas) -> bool:
     return prover.check(translate, formulas)[0] is False
 
 
-def _proofs(prover: Prover, conditions: Sequence[Bool]) -> Iterator[bool]:
-    """Attempts to refute the conditions, cheapest first."""
-    lemmas = Lemmas(conditions)
+def _proofs(prover: Prover, lemmas: Lemmas) -> Iterator[bool]:
+    """Attempts to refute a query, cheapest first."""
     lemmas.compare_sums(in_pairs=False)
     lemmas.instantiate()
     yield not Facts(sorted(lemmas.formulas, key=lambda f: getattr(f, "weight", 0))).consistent
@@ -223,6 +246,7 @@ def _proofs(prover: Prover, conditions: Sequence[Bool]) -> Iterator[bool]:
     lemmas.step_back()
     lemmas.instantiate()
     yield _is_contradictory(prover, lemmas)
+    lemmas.average_sums()
     lemmas.balance_sums()
     lemmas.instantiate()
     yield _is_contradictory(prover, lemmas)
@@ -234,16 +258,18 @@ def solve(prover: Prover, conditions: Sequence[Bool], smallest: bool) -> Answer:
     if plain != list(conditions):
         answer = prover.solve(plain, smallest)
         return answer if answer.model is None else Answer(True, _widened(answer.model, conditions))
-    search, proofs = _Search(prover, conditions, smallest), _proofs(prover, conditions)
+    lemmas = Lemmas(conditions)
+    search, proofs = _Search(prover, conditions, smallest), _proofs(prover, lemmas)
     try:
         for batches, attempts in ((0, 1), (_QUICK_BATCHES, 1), (1, 1), (None, None)):
             if (model := search.run(batches)) is not None:
                 return Answer(True, model)
             if (batches is None and search.exhaustive) or any(islice(proofs, attempts)):
                 return Answer(False)
+        model = search.run_beyond(lemmas)
     except TooComplexError:
-        pass
-    return Answer(None)
+        model = None
+    return Answer(None) if model is None else Answer(True, model)
 
 
 def _widened(model: dict[str, Any], conditions: Sequence[Bool]) -> dict[str, Any]:

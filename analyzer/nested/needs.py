@@ -31,15 +31,11 @@ def operator_name(ctx: Context) -> str:
     return parts[1] if parts[0] == "aten" else parts[-1]
 
 
-def place(frame: Frame | None) -> str:
-    return f" at {frame.location}" if frame else ""
-
-
 def blame_here(ctx: Context, cause: str, repair: str) -> Blame:
-    """`{}` in either text stands for the current operator and its line."""
-    frame = ctx.site.node.frame
-    step = f"{operator_name(ctx)}{place(frame)}"
-    return Blame(cause.format(step), repair.format(step), frame)
+    """`{}` stands for the current operator; in the repair, with its line."""
+    name, frame = operator_name(ctx), ctx.site.node.frame
+    step = f"{name} at {frame.location}" if frame else name
+    return Blame(cause.format(name), repair.format(step), frame)
 
 
 def related(blame: Blame | None) -> tuple[tuple[str, Frame], ...]:

@@ -218,10 +218,10 @@ class Nested(Value):
             more = ["..."] * (len(items) > _MAX_SHOWN_COMPONENTS)
             return ", ".join([*map(str, items[:_MAX_SHOWN_COMPONENTS]), *more])
 
-        words = f"nested {self.dtype} of {column([row[:rank] for row in rows])}"
+        words = f"nested {self.dtype} with components {column([row[:rank] for row in rows])}"
         if not evaluate(self.contiguous, point):
-            words += f" with strides {column([row[rank:-1] for row in rows])}"
-            words += f" at offsets {column([row[-1] for row in rows])}"
+            words += f", strides {column([row[rank:-1] for row in rows])}"
+            words += f" and offsets {column([row[-1] for row in rows])}"
         length = evaluate(self.length, point)
         return (
             words if length == evaluate(self.numel, point) else f"{words} in a buffer of {length}"

@@ -28,6 +28,9 @@ def viewed(ctx: Context, x: Nested, call: str, scatters: bool = False, **changes
     view = replace(x, name=name if len(name) <= _MAX_NAME else ctx.site.node.name, **changes)
     if view.is_packed:
         return replace(view, scattered_by=None)
+    for label, given in getattr(ctx.state.get("nested"), "values", {}).items():
+        if (given.batch, given.bodies, given.length) == (view.batch, view.bodies, view.length):
+            return replace(view, name=label, scattered_by=given.scattered_by)
     if x.scattered_by is not None and not scatters:
         return view
     repair = "call .contiguous() on the result of {}"

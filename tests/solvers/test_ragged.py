@@ -34,6 +34,8 @@ from shapeproof.solvers.ragged import (
     min_of,
     sum_of,
 )
+from shapeproof.solvers.ragged_lemmas import Lemmas
+from shapeproof.solvers.ragged_solving import _proofs
 
 b, d, k = symbol("b"), symbol("d"), symbol("k")
 n, m = element("n", INDEX, b, 1), element("m", INDEX, b, 1)
@@ -59,6 +61,7 @@ THEOREMS = {
     "a prefix sum is a recurrence": ([packed(o, n)], stepped(o, n)),
     "scaled totals": ([SAME], eq(sum_of(b, n * d), sum_of(b, m) * d)),
     "bounded total": ([for_all(b, le(n, 512))], le(sum_of(b, n), 512 * b)),
+    "bounded batch": ([for_all(b, le(n, 8)), le(b, 64)], le(sum_of(b, n), 512)),
     "bounded maximum": ([for_all(b, le(n, 512))], le(max_of(b, n), 1024)),
     "maximum within total": ([], le(max_of(b, n), sum_of(b, n))),
     "minimum below maximum": ([], le(min_of(b, n), max_of(b, n))),
@@ -74,6 +77,7 @@ FALLACIES = {
     "every dim is regular": ([], for_all(b, eq(n, at(n, 0))), 2),
     "a large batch": ([ge(b, 40)], for_all(b, eq(n, at(n, 0))), 40),
     "a multiple": ([eq(b % 8, 0)], le(max_of(b, n), 100), 8),
+    "a distant batch": ([for_all(b, le(n, 8))], le(sum_of(b, n), 512), 65),
     "totals are small": ([for_all(b, le(n, 2))], le(sum_of(b, n), 5), 3),
 }
 
@@ -97,7 +101,7 @@ def test_refutes_with_the_smallest_batch(name):
 
 def test_a_failure_beyond_the_batches_tried_is_never_proved():
     given = [*GIVEN, for_all(b, eq(n, 1))]
-    assert Prover().prove(le(sum_of(b, n), 1000), given).verdict != "proved"
+    assert Prover().prove(le(sum_of(b, n), 10**6), given).verdict != "proved"
 
 
 def test_structure_decides_without_a_solver():
@@ -160,14 +164,12 @@ def test_tensors_and_lists_evaluate_alike():
 
 
 def test_lemmas_never_refute_what_holds_at_a_point():
-    from shapeproof.solvers.ragged_solving import _proofs
-
     rng = random.Random(1)
     for _ in range(8):
         point = random_point(rng)
         conditions = [random_condition(rng) for _ in range(3)]
         true = [c if evaluate(c, point) else not_(c) for c in conditions]
-        assert not any(_proofs(Prover(), [*GIVEN, *true])), (true, point)
+        assert not any(_proofs(Prover(), Lemmas([*GIVEN, *true]))), (true, point)
 
 
 def test_a_length_spelled_for_one_branch_hides_no_element():
