@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...solvers import Expr, Size, all_of, eq, ge, ite, lt, product, total
+from ...solvers import Bool, Expr, Size, all_of, eq, ge, ite, lt, not_, product, total
 from ...solvers.expr import Atom, exact_quotient, polynomial
 from ...solvers.facts import Facts
 from ...solvers.projection import rewrite_atoms
@@ -76,6 +76,11 @@ def reshaped(out: Target, x: Contents) -> Sequence[Piece]:
         old, new, indices = old[i:], new[j:], indices[j:]
     remaining = iter(found)
     return x.at([0 if size == 1 else next(remaining) for size in x.sizes])
+
+
+def inset(inner: Sequence[Piece], outer: Sequence[Piece], inside: Bool) -> Sequence[Piece]:
+    """The inner pieces where the condition holds, and the outer ones elsewhere."""
+    return [*[p.only_where(inside) for p in inner], *[p.only_where(not_(inside)) for p in outer]]
 
 
 def some_of(out: Target, x: Contents, by_data: bool = False) -> Sequence[Piece]:

@@ -10,6 +10,7 @@ from ...solvers import Bool, Size, all_of, any_of, eq
 from ...solvers.expr import TooComplexError
 from ..dtypes import DType
 from ..elements import Constant, Derived, Either, Elements, Overwritten, Placed
+from .casts import expanded
 from .extremes import hull, loosened
 from .moves import divisions_in, undivided
 from .pieces import Contents, Piece, Target, anything, exactly, inside
@@ -67,9 +68,15 @@ class _Reader:
             return [p for option in elements.options for p in self._somewhere(option, dtype)]
         assert isinstance(elements, _Shaped)
         own = elements.sizes
-        same = len(own) == len(sizes) and self._facts.decide(all_of(*map(eq, own, sizes)))
-        if not same or elements.dtype not in (None, dtype):
+        if elements.dtype not in (None, dtype) or len(own) > len(sizes):
             return self._somewhere(elements, dtype)
+        if own != sizes:
+            # A copy hands on its source's elements, which broadcast to the target.
+            fits = [any_of(eq(a, b), eq(a, 1)) for a, b in zip(reversed(own), reversed(sizes))]
+            if not self._facts.decide(all_of(*fits)):
+                return self._somewhere(elements, dtype)
+            source = self.read(Operand(elements, dtype, own))
+            return expanded(Target(self._ctx, dtype, sizes), source)
         if isinstance(elements, Constant):
             values = elements.read()
             fixed = [size for size in own if isinstance(size, int)]

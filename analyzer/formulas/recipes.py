@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+from ...solvers import Bool
 from ...solvers.expr import cached
 from ..dtypes import Kind
 from ..elements import DATA, MAX_HISTORY, UNKNOWN, Derived, Elements
 from ..registry import element_rule
 from ..values import Dense
-from .pieces import Piece
+from .moves import inset
+from .pieces import Contents, Piece, Target
 from .reading import Operand
 
 if TYPE_CHECKING:
@@ -90,3 +92,12 @@ def described(
     if any(source.depth >= MAX_HISTORY for source in sources):
         return UNKNOWN
     return _derived(function, (form.dtype, form.sizes, which), given, named, tuple(sources))
+
+
+def _by_case(out: Target, first: Contents, second: Contents, condition: Bool) -> Sequence[Piece]:
+    return inset(first.pieces, second.pieces, condition)
+
+
+def selected(ctx: Paths, merged: Dense, condition: Bool, first: Dense, second: Dense) -> Elements:
+    """The elements of a tensor that is `first` where the condition holds, and else `second`."""
+    return described(ctx, _by_case, merged, (first, second, condition), {})

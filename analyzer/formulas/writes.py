@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from operator import mul
 from typing import NamedTuple
 
-from ...solvers import Size, all_of, eq, ge, lt, not_, product, total
+from ...solvers import Size, all_of, eq, ge, lt, product, total
 from ...solvers.expr import exact_quotient
 from ..layout import gapless_order
 from ..values import Layout, contiguous_strides
-from .moves import split_off, unravelled
+from .moves import inset, split_off, unravelled
 from .pieces import Contents, Piece, Target, inside
 
 
@@ -42,7 +42,7 @@ def after_write(
         indices = unravelled(place, written.sizes) if written.pieces else []
     else:
         return None
-    return [*written.at(indices, hit), *[piece.only_where(not_(hit)) for piece in before.pieces]]
+    return inset(written.at(indices), before.pieces, hit)
 
 
 def _runs(

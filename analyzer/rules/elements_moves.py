@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...solvers import (
-    Bool,
     Size,
     all_of,
     ceildiv,
@@ -16,12 +15,11 @@ from ...solvers import (
     le,
     lt,
     maximum,
-    not_,
     product,
     total,
 )
 from ..formulas.casts import converted, operand
-from ..formulas.moves import reshaped, some_of, unravelled
+from ..formulas.moves import inset, reshaped, some_of, unravelled
 from ..formulas.pieces import Contents, Piece, Target
 from ..formulas.recipes import recipe
 
@@ -214,10 +212,6 @@ def stack(out: Target, tensors: Sequence[Contents], dim: int = 0) -> Pieces:
 def meshgrid(out: Target, tensors: Sequence[Contents], indexing: str = "ij") -> Pieces:
     swapped = indexing == "xy" and len(tensors) > 1 and out.which < 2
     return tensors[out.which].at([out.indices[1 - out.which if swapped else out.which]])
-
-
-def inset(inner: Pieces, outer: Pieces, inside: Bool) -> Pieces:
-    return [*[p.only_where(inside) for p in inner], *[p.only_where(not_(inside)) for p in outer]]
 
 
 @recipe("constant_pad_nd")

@@ -60,6 +60,12 @@ def flat_write(x):
     return index
 
 
+def copied_to_rows(x):
+    index = x.new_empty((2, x.shape[0]), dtype=torch.long)
+    index[:, 1:].copy_(steps(x)[1:] * 2)
+    return index[1, 1:]
+
+
 def scattered(x):
     index = torch.empty_like(x, dtype=torch.long)
     return index.index_put_((steps(x).flip(0),), steps(x))
@@ -113,6 +119,7 @@ COMPUTED = {
     "written through its base": (stale_view, 16, 8),
     "overwritten": (refilled, 4, None),
     "written through a reshape": (flat_write, 16, 16),
+    "copied to each row": (copied_to_rows, 16, 8),
     "scattered": (scattered, 16, 16),
     "order of contents": (lambda x: x.argsort()[None], 16, 16),
 }
