@@ -32,7 +32,9 @@ conformance: $(READY)
 	$(BIN)/python tests/sweeps/conformance_jagged.py
 
 fuzz: $(READY)
-	for sweep in tests/sweeps/fuzz_*.py; do $(BIN)/python $$sweep || exit 1; done
+	for sweep in $(filter-out tests/sweeps/conformance%,$(wildcard tests/sweeps/*.py)); do \
+	    $(BIN)/python $$sweep || exit 1; \
+	done
 
 benchmarks: $(READY)
 	for benchmark in benchmarks/[a-z]*.py; do $(BIN)/python $$benchmark || exit 1; done

@@ -5,16 +5,15 @@ from __future__ import annotations
 import hashlib
 import inspect
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from ..analyzer import public_rule
 from ..analyzer.registry import rule
 from ..analyzer.torch_private.programs import custom_graph_pass
 from .queries import Queries
 from .shape_pass import ShapePass
-
-_PACKAGE = __name__.partition(".")[0]
 
 
 @cache
@@ -68,13 +67,11 @@ class InductorPass(custom_graph_pass()):  # type: ignore[misc]
                 holder.meta.pop("shapeproof", None)
 
     def uuid(self) -> bytes | None:
-        rules = [inspect.unwrap(function) for function in rule.entries.values()]
-        foreign = [
-            f
-            for f in rules
-            if not (getattr(f, "__module__", "") or "").startswith((_PACKAGE, "functools"))
+        entries = [entry for entry in rule.entries.values() if isinstance(entry, partial)]
+        users = [
+            entry.args[1] for entry in entries if entry.func.__module__ == public_rule.__name__
         ]
-        parts = [_own_digest(), *map(_fingerprint, foreign)]
+        parts = [_own_digest(), *map(_fingerprint, users)]
         if self._transform is not None:
             parts.append(_fingerprint(self._transform) if self._key is None else self._key.encode())
         known = [hashlib.sha256(part).digest() for part in parts if part is not None]

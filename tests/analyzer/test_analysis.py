@@ -6,7 +6,7 @@ from torch.export import Dim
 
 import shapeproof
 from shapeproof.analyzer.audit import audit_into
-from support import dense_cases
+from support import case_tools, dense_cases
 from support.oracle import aten, guard_texts, trace
 from support.programs import export
 
@@ -32,7 +32,7 @@ def test_derived_dims_are_declared():
 
 
 def test_size_one_is_declared_where_the_minimum_is_two():
-    program = dense_cases.export_case(dense_cases.squeeze_then_softmax())
+    program = case_tools.export_case(dense_cases.squeeze_then_softmax())
     assert shapeproof.analyze(program).findings[0].counterexample == {"x_0": 1}
     with pytest.raises(IndexError):
         program.module()(torch.ones(1, 5, 2, 2))
@@ -110,21 +110,21 @@ def test_each_status_of_the_audit():
     ],
 )
 def test_unguarded_layouts_are_warnings(build, words):
-    report = audited(dense_cases.export_case(build()))
+    report = audited(case_tools.export_case(build()))
     (finding,) = report["findings"]
     assert (finding["code"], finding["severity"]) == ("missing-layout-guard", "warning")
     assert words in finding["message"] and report["verdict"] == "proved"
 
 
 def test_a_declared_layout_makes_it_an_error():
-    program = dense_cases.export_case(dense_cases.contiguous_then_view())
+    program = case_tools.export_case(dense_cases.contiguous_then_view())
     report = audited(program, inputs={"x": "[n, m]@any"})
     assert [finding["severity"] for finding in report["findings"]] == ["error"]
 
 
 def test_threads_get_the_same_answers():
     case = dense_cases.unet_skip_concat()
-    program = dense_cases.export_case(case)
+    program = case_tools.export_case(case)
 
     def report(index):
         return shapeproof.analyze(program, {"x": f"[1, 2, h + {index % 3}, w]"}).to_dict()

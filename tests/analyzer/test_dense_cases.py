@@ -3,7 +3,8 @@ import torch
 
 import shapeproof
 from support import dense_cases
-from support.dense_cases import CASES, evaluate, export_case, grid_points, inputs_at, specs_of
+from support.case_tools import evaluate, export_case, grid_points, inputs_at, specs_of
+from support.dense_cases import CASES
 
 
 def sizes_at(output, point):

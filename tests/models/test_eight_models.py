@@ -3,7 +3,7 @@ import torch
 
 import shapeproof
 from shapeproof.analyzer.audit import audit_into
-from support.boundaries import boundary_points, real_inputs
+from support.boundaries import assert_passes_keep_results, boundary_points, real_inputs
 from support.models import EIGHT, exported
 from support.oracle import disagreements, guard_texts
 
@@ -78,3 +78,16 @@ def test_recorded_guards_reduce_to_the_few_that_matter(name, saved):
     for entry in entries:
         assert set(entry["implied_by"]) <= set(AUDITS[name])
         assert bool(entry["implied_by"]) == (entry["status"] == "implied")
+
+
+@pytest.mark.parametrize("name", EIGHT)
+def test_passes_keep_results(name):
+    analysis = shapeproof.analyze(exported(name))
+    reload = name in ("bert", "resnet")  # PyTorch takes many seconds to load the others.
+    assert_passes_keep_results(exported(name), analysis, boundary_points(analysis), reload)
+
+
+def test_hardened_gpt2_refuses_a_long_input_at_the_door():
+    module = shapeproof.passes.harden(exported("gpt2")).module()
+    with pytest.raises(RuntimeError, match="s <= 1024"):
+        module(torch.zeros(1, 1025, dtype=torch.int64))

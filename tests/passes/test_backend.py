@@ -6,6 +6,7 @@ from torch._dynamo.eval_frame import _debug_get_cache_entry_list
 from torch._dynamo.testing import CompileCounter
 
 import shapeproof
+from shapeproof.analyzer import registry
 from shapeproof.passes import InductorPass, compile_backend
 
 
@@ -64,7 +65,8 @@ def inspect_graph(graph, queries):
     return graph, queries
 
 
-def test_the_uuid_follows_the_transform():
+def test_the_uuid_follows_the_transform(monkeypatch):
+    monkeypatch.setattr(registry.rule, "entries", {})  # Without other tests' rules.
     closure = InductorPass(lambda graph, queries: uuids)
     uuids = [InductorPass(t).uuid() for t in (None, inspect_graph, inspect_graph, function)]
     assert uuids[1] == uuids[2] and len(set(uuids)) == 3 and None not in uuids

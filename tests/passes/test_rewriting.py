@@ -6,7 +6,7 @@ from torch.export import Dim
 
 import shapeproof
 from shapeproof.passes import harden, simplify
-from support import dense_cases
+from support import case_tools, dense_cases
 from support.command import shapeproof as command
 from support.programs import export, reloaded
 
@@ -37,13 +37,13 @@ def outcome(program, *inputs):
 @pytest.mark.parametrize("build", dense_cases.CASES)
 def test_both_passes_keep_what_a_program_does(build):
     case = build()
-    program = dense_cases.export_case(case)
+    program = case_tools.export_case(case)
     before = str(program)
     rewritten = [simplify(program), harden(program)]
     assert str(program) == before
-    points = list(dense_cases.grid_points(case))
+    points = list(case_tools.grid_points(case))
     for point in points[:: len(points) // 6 + 1] if "normal" not in build.__name__ else ():
-        inputs = dense_cases.inputs_at(case, point)
+        inputs = case_tools.inputs_at(case, point)
         for new in rewritten:
             assert repr(outcome(new, *inputs)) == repr(outcome(program, *inputs)), point
     for new in rewritten:
@@ -96,7 +96,7 @@ def test_simplify_keeps_results_on_other_layouts():
 
 
 def test_simplify_drops_implied_guards_only():
-    program = dense_cases.export_case(dense_cases.strided_stem_with_pooling())
+    program = case_tools.export_case(dense_cases.strided_stem_with_pooling())
     simpler = reloaded(simplify(program))
     assert 0 < len(simpler._guards_code) < len(program._guards_code)
     for height in range(12):
@@ -113,7 +113,7 @@ def test_simplify_drops_implied_guards_only():
     ],
 )
 def test_checks_survive_saving_and_decomposition(build, good, bad, message):
-    hardened = harden(dense_cases.export_case(build()))
+    hardened = harden(case_tools.export_case(build()))
     assert targets(harden(hardened)) == targets(hardened)
     for program in (hardened, reloaded(hardened), reloaded(hardened).run_decompositions()):
         program.module()(torch.ones(good))
@@ -151,7 +151,7 @@ def test_passes_never_act_on_an_inexact_analysis():
 @pytest.mark.parametrize("name", ["simplify", "harden"])
 def test_commands_write_a_new_file_and_never_their_input(name, tmp_path):
     source, output = tmp_path / "old.pt2", tmp_path / "new.pt2"
-    torch.export.save(dense_cases.export_case(dense_cases.learned_positions_by_arange()), source)
+    torch.export.save(case_tools.export_case(dense_cases.learned_positions_by_arange()), source)
     before = source.read_bytes()
     assert command(name, source, "-o", source).code == 2
     assert command(name, source, "-o", output).code == 0

@@ -9,7 +9,7 @@ from torch.fx.passes.infra.pass_manager import PassManager
 
 import shapeproof
 from shapeproof.passes import ShapePass, guard_function
-from support import dense_cases
+from support import case_tools, dense_cases
 from support.command import shapeproof as command
 from support.programs import export
 
@@ -106,13 +106,13 @@ def test_the_example_pass_drops_only_what_never_copies():
 def test_the_guard_function_stands_alone_and_agrees(build):
     case = build()
     source = guard_function(
-        dense_cases.export_case(case), inputs=dense_cases.specs_of(case), allow_empty=True
+        case_tools.export_case(case), inputs=case_tools.specs_of(case), allow_empty=True
     )
     assert "import" not in source
     exec(source, namespace := {})
-    for point in dense_cases.grid_points(case):
-        inputs = [x.numpy() for x in dense_cases.inputs_at(case, point)]
-        assert namespace["accepts"](*inputs) == dense_cases.evaluate(case["valid"], point)
+    for point in case_tools.grid_points(case):
+        inputs = [x.numpy() for x in case_tools.inputs_at(case, point)]
+        assert namespace["accepts"](*inputs) == case_tools.evaluate(case["valid"], point)
     with pytest.raises(ValueError, match="must"):
         namespace["check"](*[torch.ones(7) for _ in case["inputs"]])
 

@@ -1,8 +1,13 @@
 """Points on both sides of every guard, and real runs of an exported program there."""
 
+import torch
+from torch.utils import _pytree as pytree
+
 from shapeproof.analyzer.examples import example_inputs
-from shapeproof.solvers import eq, ge, holds, le, not_, symbol
+from shapeproof.passes import harden, simplify
+from shapeproof.solvers import eq, ge, le, not_, symbol
 from shapeproof.solvers.prover import Prover
+from support.programs import reloaded
 
 
 def _wishes(analysis):
@@ -39,10 +44,6 @@ def boundary_points(analysis, limit=24):
     return list(points.values())[:limit]
 
 
-def accepted(analysis, point):
-    return all(holds(guard.condition, point) for guard in analysis.guards)
-
-
 def real_inputs(analysis, program, point):
     """Made-up user inputs beside the program's own weights."""
     weights = {**program.state_dict, **program.constants}
@@ -51,3 +52,30 @@ def real_inputs(analysis, program, point):
         value if item.kind == "user" else weights[item.label].detach().clone()
         for item, value in zip(analysis.program.graph.inputs, made_up)
     ]
+
+
+def _results(module, program, inputs):
+    args, kwargs = pytree.tree_unflatten(inputs, program.call_spec.in_spec)
+    try:
+        with torch.no_grad():
+            return pytree.tree_leaves(module(*args, **kwargs))
+    except (AssertionError, IndexError, RuntimeError, ValueError, ZeroDivisionError):
+        return None
+
+
+def assert_passes_keep_results(program, analysis, points, reload=False):
+    """`simplify` and `harden` give bit-identical results, and programs that verify and save."""
+    rewritten = [simplify(program), harden(program)]
+    for new in rewritten:
+        new.validate()
+    modules = [p.module() for p in (program, *(map(reloaded, rewritten) if reload else rewritten))]
+    ran = 0
+    for point in points:
+        made_up = zip(analysis.program.graph.inputs, example_inputs(analysis.binder, point))
+        inputs = [value for item, value in made_up if item.kind == "user"]
+        expected, *others = [_results(module, program, inputs) for module in modules]
+        ran += expected is not None
+        for actual in others:
+            assert (actual is None) == (expected is None), point
+            torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+    assert ran

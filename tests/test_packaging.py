@@ -1,0 +1,62 @@
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tomllib
+from pathlib import Path
+
+import pytest
+import torch
+
+ROOT = Path(__file__).parent.parent
+FOLDERS = ("analyzer", "commands", "passes", "reports", "solvers")
+
+
+def test_every_package_is_listed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = {path.parent for name in FOLDERS for path in (ROOT / name).rglob("*.py")}
+    found = [".".join(["shapeproof", *folder.relative_to(ROOT).parts]) for folder in folders]
+    assert sorted(listed) == sorted(["shapeproof", *found])
+
+
+def run(*command, **options):
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+
+
+def committed_copy(folder):
+    folder.mkdir()
+    for name in FOLDERS:
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for path in [
+        *ROOT.glob("*.py"),
+        *map(ROOT.joinpath, ("pyproject.toml", "README.md", "py.typed")),
+    ]:
+        shutil.copy(path, folder)
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for step in (("init",), ("add", "."), (*identity, "commit", "-m", "copy")):
+        run("git", *step, cwd=folder, check=True)
+    return folder
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_an_install_runs_outside_the_checkout(route, tmp_path):
+    source, site = committed_copy(tmp_path / "source"), tmp_path / "site"
+    pip = (sys.executable, "-m", "pip")
+    offline = ("--no-deps", "--no-build-isolation", "--no-index", "--disable-pip-version-check")
+    requirement = f"git+{source.as_uri()}"
+    if route == "wheel":
+        run(*pip, "wheel", *offline, "--wheel-dir", tmp_path, source, check=True)
+        (requirement,) = tmp_path.glob("*.whl")
+    run(*pip, "install", *offline, "--no-compile", "--target", site, requirement, check=True)
+    shutil.rmtree(source)
+    program = runpy.run_path(str(ROOT / "examples" / "decoder.py"))["program"]()
+    torch.export.save(program, tmp_path / "decoder.pt2")
+    # Without `site`, the checkout's editable install is out of reach.
+    paths = os.pathsep.join([str(site), sysconfig.get_paths()["purelib"]])
+    command = (sys.executable, "-S", site / "bin" / "shapeproof", "check", "decoder.pt2")
+    for options, expected in (((), "x_1 <= 1024"), (("--format", "html"), "</html>")):
+        ran = run(*command, *options, cwd=tmp_path, env=os.environ | {"PYTHONPATH": paths})
+        assert ran.returncode == 1 and expected in ran.stdout, ran.stderr
+    assert not (site / "shapeproof" / "tests").exists()
