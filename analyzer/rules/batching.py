@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from functools import reduce
 from math import factorial
 
-from ...solvers import product
+from ...solvers import ceildiv, not_, product, total
 from ..context import Context
 from ..elementwise import require_broadcasts_to
 from ..registry import rule
 from ..values import Dense
+from .operands import common_device
 
 
 @rule("pad_sequence")
@@ -30,6 +31,24 @@ def pad_sequence(
         require_broadcasts_to(ctx, x.sizes, (x.sizes[0], *features), "a sequence")
     longest, count = reduce(ctx.maximum, [x.sizes[0] for x in sequences]), len(sequences)
     return sequences[0].new((*((count, longest) if batch_first else (longest, count)), *features))
+
+
+@rule("_chunk_cat")
+def chunk_cat(ctx: Context, tensors: Sequence[Dense], dim: int, num_chunks: int) -> Dense:
+    """Each tensor is padded to whole chunks along `dim`, and its chunks become rows."""
+    if not tensors or num_chunks < 1 or any(x.dtype is not tensors[0].dtype for x in tensors):
+        ctx.fail("it takes tensors of one dtype, and at least one chunk")
+    common_device(ctx, tensors, cpu_scalars=False)
+    if len({x.ndim for x in tensors}) == 1:
+        dim = ctx.dim(dim, tensors[0].ndim)
+    leading, widths = tensors[0].sizes[:dim], []
+    for x in tensors:
+        if not 0 <= dim < x.ndim:
+            ctx.fail("a tensor of {} dims has no dim {}", x.ndim, dim)
+        ctx.require(not_(x.is_empty), "it takes no empty tensor")
+        ctx.require_sizes(x.sizes[:dim], leading, "the part before the dim")
+        widths.append(ceildiv(x.sizes[dim], num_chunks) * product(x.sizes[dim + 1 :]))
+    return tensors[0].new((*leading, num_chunks, total(widths)))
 
 
 @rule("combinations")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
-from ...solvers import Size, eq, ge, gt, lt, not_
+from ...solvers import Size, all_of, any_of, eq, ge, gt, not_
 from ..context import Context, UnsupportedError
 from ..dtypes import FLOAT32, DType, complex_of, real_of
 from ..elements import UNKNOWN
@@ -103,15 +103,23 @@ def r2c(
     return transformed(ctx, x, dims, length // 2 + 1 if onesided else length, complex_of(x.dtype))
 
 
+def _require_half(ctx: Context, x: Dense, bins: Size, length: Size) -> None:
+    """MKL takes the longer side for the signal, and lets the other be that or its half."""
+    usual = eq(bins, length // 2 + 1)
+    if x.device != "cpu" or not USES_MKL:
+        ctx.doubt("the kernel may not check the number of frequencies", not_(usual))
+    else:
+        fits = any_of(usual, eq(bins, length), all_of(gt(bins, length), eq(length, bins // 2 + 1)))
+        ctx.require(fits, "{} frequencies do not give {} points", bins, length)
+
+
 @rule("_fft_c2r")
 def c2r(
     ctx: Context, x: Dense, dim: Sequence[int], normalization: int, last_dim_size: Size
 ) -> Dense:
     *others, last = _kernel_dims(ctx, x, dim, True)
     ctx.require(ge(last_dim_size, 1), "the result needs at least 1 point")
-    if not ctx.known(ge(x.sizes[last], last_dim_size // 2 + 1)):
-        unchecked = lt(x.sizes[last], last_dim_size // 2 + 1)
-        ctx.doubt("the kernel does not check that its input is long enough", unchecked)
+    _require_half(ctx, x, x.sizes[last], last_dim_size)
     x = c2c(ctx, x, others) if others else x
     return transformed(ctx, x, [last], last_dim_size, real_of(x.dtype))
 

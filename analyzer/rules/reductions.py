@@ -317,5 +317,5 @@ def logsumexp(ctx: Context, x: Dense, dim: Dims, keepdim: bool = False) -> Dense
 def trace(ctx: Context, x: Dense) -> Dense:
     if x.ndim != 2:
         ctx.fail("the tensor has {} dims, and must be a matrix", x.ndim)
-    require_dtype(ctx, x, x.dtype, dtypes_in("ifc"))
+    require_dtype(ctx, x, x.dtype, dtypes_in("ihgfc"))
     return x.new((), accumulator(x, None))

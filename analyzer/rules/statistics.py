@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...solvers import Size, eq, ge, not_
+from ...solvers import Size, eq, ge, le, not_
 from ..context import Context, UnsupportedError
 from ..dtypes import BOOL, INT32, INT64, DType
 from ..elementwise import broadcast
@@ -81,6 +81,20 @@ def histogramdd(
     ]
     edges = [item if isinstance(item, Dense) else made for item, (_, made) in zip(bins, axes)]
     return x.new([counts.sizes[0] for counts, _ in axes]), tuple(edges)
+
+
+@rule("_histogramdd_from_bin_cts", "_histogramdd_from_bin_tensors")
+def histogram_counts(ctx: Context, x: Dense, bins: Sequence[Dense | Size], **options: Any) -> Dense:
+    return histogramdd(ctx, x, bins, **options)[0]
+
+
+@rule("_histogramdd_bin_edges")
+def histogram_edges(
+    ctx: Context, x: Dense, bins: Sequence[Size], **options: Any
+) -> tuple[Dense, ...]:
+    if any(ctx.branch(le(count, 0)) for count in bins):
+        raise UnsupportedError("it is asked for no bins")
+    return histogramdd(ctx, x, bins, options.get("range"))[1]
 
 
 @rule("segment_reduce")

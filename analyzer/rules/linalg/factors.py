@@ -282,4 +282,6 @@ def eig(ctx: Context, x: Dense) -> tuple[Dense, Dense]:
 
 @rule("_linalg_check_errors")
 def check_errors(ctx: Context, info: Dense, api_name: str, is_matrix: bool) -> None:
+    if info.dtype is not INT32:
+        ctx.fail("the codes are {}, and must be int32", info.dtype.name)
     require_matrices(ctx, info, f"all 0: {api_name} succeeds")
