@@ -4,7 +4,9 @@ READY := .venv/.ready
 
 .PHONY: env demo test lint conformance fuzz benchmarks
 
+# Compiled here, since an editable install has no bytecode and Python may be told not to write any.
 env: $(READY)
+	$(BIN)/python -m compileall -q *.py analyzer commands passes reports solvers
 
 $(READY): requirements-dev.txt pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
@@ -13,12 +15,12 @@ $(READY): requirements-dev.txt pyproject.toml
 	touch $@
 
 # The example has a real bug, so the check must end with exit code 1: refuted.
-demo: $(READY)
+demo: env
 	mkdir -p build
 	$(BIN)/python examples/decoder.py build/decoder.pt2
 	$(BIN)/shapeproof check build/decoder.pt2 --replay; test $$? -eq 1
 
-test: $(READY)
+test: env
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(READY)
@@ -27,14 +29,14 @@ lint: $(READY)
 	.ci/mypy
 	$(BIN)/python .ci/check_imports.py
 
-conformance: $(READY)
+conformance: env
 	$(BIN)/python tests/sweeps/conformance.py
 	$(BIN)/python tests/sweeps/conformance_jagged.py
 
-fuzz: $(READY)
+fuzz: env
 	for sweep in $(filter-out tests/sweeps/conformance%,$(wildcard tests/sweeps/*.py)); do \
 	    $(BIN)/python $$sweep || exit 1; \
 	done
 
-benchmarks: $(READY)
+benchmarks: env
 	for benchmark in benchmarks/[a-z]*.py; do $(BIN)/python $$benchmark || exit 1; done

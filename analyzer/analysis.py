@@ -16,6 +16,7 @@ from .context import Context
 from .declaration import Declaration
 from .diagnosis import Diagnosis
 from .effects import Concern, DataCondition, Doubt, Effect, SymbolInfo, Write
+from .elements import DATA
 from .engine import Engine, OutOfTime
 from .findings import Finding
 from .graph import Node, Program
@@ -47,10 +48,27 @@ class Propagation:
         return self.binder.program
 
 
-def propagate(binder: Binder, prover: Prover, backward: bool = False) -> Propagation:
+def new_context(binder: Binder, prover: Prover | None = None, backward: bool = False) -> Context:
     ctx = Context(Facts(binder.domain), prover)
     ctx.taken_names = set(binder.symbols)
     ctx.state.update(binder.state, backward=backward, requires_grad=binder.requires_grad)
+    return ctx
+
+
+def propagate(binder: Binder, prover: Prover, backward: bool = False) -> Propagation:
+    """Walk the graph, without trusting the stored contents of a buffer that it writes to."""
+    walk = _walk(binder, prover, backward)
+    written = {effect.storage.origin for effect in walk.effects if isinstance(effect, Write)}
+    stale = [
+        item.label or item.name
+        for item in (binder.program.graph.inputs if written else ())
+        if (item.label or item.name) in written and binder.elements.get(item.name, DATA) is not DATA
+    ]
+    return _walk(binder.renewed(stale), prover, backward) if stale else walk
+
+
+def _walk(binder: Binder, prover: Prover, backward: bool) -> Propagation:
+    ctx = new_context(binder, prover, backward)
     ops = " ".join({node.op for node in binder.program.graph.nodes})
     ctx.logs_derivations = bool(binder.state) or any(word in ops for word in _MAY_NEST)
     engine = Engine(ctx)

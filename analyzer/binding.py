@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import copy
 import difflib
 import importlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ..errors import SpecError
@@ -134,6 +135,7 @@ class Binder:
         self.values: dict[str, Any] = {}
         self.elements: dict[str, elements.Elements] = {}  # As they are before the graph runs.
         self.requires_grad: set[str] = set()
+        self._written_back = set(program.write_backs.values())
         self._reserved = {
             name
             for spec in self.specs.values()
@@ -207,6 +209,23 @@ class Binder:
         result: Bool | None = _kind("jagged").resolve_assumption(self, tree)
         return result
 
+    def renewed(self, unknown: Collection[str] = ()) -> Binder:
+        """A copy whose dense inputs are new objects, which no walk has written to.
+
+        The inputs labelled in `unknown` lose what was known of their contents.
+        """
+        other = copy.copy(self)
+        other.values, other.elements = dict(self.values), dict(self.elements)
+        for name, value in self.values.items():
+            if isinstance(value, Dense):
+                origin = value.storages[0].origin
+                known = (
+                    elements.DATA if origin in unknown else self.elements.get(name, elements.DATA)
+                )
+                other.values[name] = Dense(value.form, (Storage(origin),), known)
+                other.elements[name] = known
+        return other
+
     def _bind_all(self) -> None:
         inputs = self.program.graph.inputs
         values: dict[str, Any] = {}
@@ -262,7 +281,8 @@ class Binder:
 
     def _tensor(self, item: Input, form: Form) -> Dense:
         known = elements.DATA
-        if item.read_contents is not None and item.kind in ("buffer", "constant"):
+        fixed = item.kind in ("buffer", "constant") and item.name not in self._written_back
+        if fixed and item.read_contents is not None:
             known = elements.of_constant(item.read_contents, form.sizes)
         self.elements[item.name] = known
         return Dense(form, (Storage(item.label or item.name),), known)

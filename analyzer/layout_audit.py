@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import copy
-from typing import Any
-
-from ..solvers import Size, ge, product
+from ..solvers import Size, ge
 from .analysis import Analysis, conclude, propagate
 from .binding import Binder
 from .diagnosis import inputs_at
 from .effects import Write
 from .findings import Finding
 from .graph import Input
-from .values import Dense, Layout, Storage, Unknown, Value, ordered_strides, placed_dense
+from .values import Dense, Layout, Unknown, Value, ordered_strides, placed_dense
 
 _MAX_INPUTS = 8
 _DROPPED = "export drops a .contiguous() that its example did not need"
@@ -30,22 +27,14 @@ def unusual_strides(sizes: tuple[Size, ...], strides: tuple[Size, ...]) -> tuple
 def with_unusual_layout(binder: Binder, changed: Input) -> Binder:
     """The same inputs as new objects, but for one that is transposed."""
 
-    def renewed(name: str, value: Any) -> Any:
-        if not isinstance(value, Dense):
-            return value
-        storage = Storage(value.storages[0].origin)
-        tensor = Dense(value.form, (storage,))
-        if name == changed.name:
-            strides = unusual_strides(value.sizes, value.form.layouts[0].strides)
-            capacity = product(value.sizes) * value.dtype.itemsize * (2 if value.ndim == 1 else 1)
-            tensor = placed_dense(
-                value.sizes, value.dtype, value.device, Layout(strides, 0, capacity), storage
-            )
-        tensor.elements = binder.elements[name]
-        return tensor
-
-    other = copy.copy(binder)
-    other.values = {name: renewed(name, value) for name, value in binder.values.items()}
+    other = binder.renewed()
+    old = other.values[changed.name]
+    strides = unusual_strides(old.sizes, old.form.layouts[0].strides)
+    layout = Layout(strides, 0, old.numel * old.dtype.itemsize * (2 if old.ndim == 1 else 1))
+    other.values[changed.name] = placed_dense(
+        old.sizes, old.dtype, old.device, layout, old.storages[0]
+    )
+    other.values[changed.name].elements = old.elements
     return other
 
 

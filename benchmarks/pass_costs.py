@@ -32,7 +32,7 @@ def backend_share(name):
     tracing, ours = spent[0] - start, spent[1] - spent[0]
     exact = "exact" if backend.reports[0].exact else "inexact"
     print(
-        f"{name:10} Dynamo {tracing:6.2f} s, backend {ours:.3f} s: {100 * ours / tracing:.1f}%, {exact}",
+        f"{name:10} Dynamo {tracing:6.2f} s, backend {ours:.3f} s: {ours / tracing:.1%}, {exact}",
         flush=True,
     )
     return 100 * ours / tracing

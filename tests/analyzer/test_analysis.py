@@ -132,3 +132,18 @@ def test_threads_get_the_same_answers():
     with ThreadPoolExecutor(6) as pool:
         reports = list(pool.map(report, range(12)))
     assert reports == [report(index) for index in range(3)] * 4
+
+
+@pytest.mark.parametrize("decompose", [False, True])
+def test_a_buffer_that_the_graph_writes_is_data_and_no_constant(decompose):
+    class Counter(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("step", torch.zeros(1, dtype=torch.int64))
+
+        def forward(self, table):
+            return table[self.step.add_(1)]
+
+    program = torch.export.export(Counter(), (torch.ones(4, 2),))
+    program = program.run_decompositions() if decompose else program
+    assert len(shapeproof.analyze(program).to_dict()["data_conditions"]) == 1

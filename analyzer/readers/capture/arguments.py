@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ....errors import SpecError, TargetError
-from ....solvers.facts import Facts
+from ...analysis import new_context
 from ...binding import Binder
 from ...context import Context
 from ...graph import Graph, Input, Program
@@ -48,11 +48,7 @@ class Call:
         """A fresh context and the inputs' values. Size 0 is allowed, so the graph serves both."""
         program = Program("", Graph("", tuple(self.inputs), (), ()))
         binder = Binder(program, self.specs, allow_empty=True)
-        ctx = Context(Facts(binder.domain))
-        ctx.logs_derivations = True  # Any later call may build a nested tensor.
-        ctx.taken_names = set(binder.symbols)
-        ctx.state.update(binder.state, backward=False, requires_grad=binder.requires_grad)
-        return ctx, list(binder.values.values())
+        return new_context(binder), list(binder.values.values())
 
     def arguments(self, leaves: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """`(args, kwargs)` with these values for the inputs."""
