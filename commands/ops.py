@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
-
 import click
 
 from ..analyzer.ledger import KINDS, Ledger
 from ..reports.output import emit
 from ..reports.text import table
-from .options import check_report_path
+from .options import check_report_path, report, report_options
 
 
 def _text(ledger: Ledger) -> str:
@@ -29,20 +27,15 @@ def _text(ledger: Ledger) -> str:
 
 @click.command()
 @click.argument("words", metavar="[WORD]...", nargs=-1)
-@click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(("text", "json")),
-    default="text",
-    show_default=True,
-    help="The form of the report.",
-)
-@click.option("-o", "--output", metavar="FILE", help="Write the report to a file.")
+@report_options
 def ops(words: tuple[str, ...], output_format: str, output: str | None) -> None:
     """List the operators that have rules, for each kind of tensor.
 
     With words, list only the operators whose names contain one of them.
     """
     check_report_path(output, ())
-    ledger, as_text = Ledger.of(words), output_format == "text"
-    emit(_text(ledger) if as_text else json.dumps(ledger.to_dict()), output, as_text)
+    ledger = Ledger.of(words)
+    if output_format == "text":
+        emit(_text(ledger), output, plain_text=True)
+    else:
+        report(ledger, output_format, output)

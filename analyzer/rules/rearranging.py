@@ -40,7 +40,14 @@ def swapaxes(ctx: Context, x: Dense, axis0: int, axis1: int) -> Dense:
 
 
 rule("swapdims")(transpose)
-rule("_conj", "_neg_view", "data")(alias)
+rule("_neg_view", "data")(alias)
+
+
+@rule("_conj")
+def conjugate_view(ctx: Context, x: Dense) -> Dense:
+    if not x.dtype.is_complex:
+        ctx.fail("the dtype is {}, and must be complex", x.dtype.name)
+    return alias(ctx, x)
 
 
 @rule("numpy_T")

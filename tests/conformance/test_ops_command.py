@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from click.testing import CliRunner
 
 from shapeproof.cli import cli
@@ -24,6 +25,13 @@ def test_json_lists_each_kind_without_importing_torch(tmp_path):
     }
     assert rows["aten.linalg_qr"]["dense"] and not rows["aten.linalg_qr"]["jagged"]
     assert report["counts"]["dense"] == sum(row["dense"] for row in rows.values()) > 500
+
+
+@pytest.mark.parametrize("output_format", ["html", "sarif"])
+def test_other_formats(output_format):
+    result = CliRunner().invoke(cli, ["ops", "fft_rfft", "--format", output_format])
+    assert result.exit_code == 0
+    assert "aten.fft_rfftn" in result.output
 
 
 def test_words_narrow_the_text(tmp_path):

@@ -4,6 +4,7 @@ What eager does is recorded once and kept under build/conformance/.
 """
 
 import argparse
+import os
 import random
 import re
 import sys
@@ -35,6 +36,7 @@ def options():
 def main():
     asked = options()
     warnings.simplefilter("ignore")
+    os.environ.setdefault("SHAPEPROOF_DEBUG", "1")  # A rule's crash then counts as a difference.
     wanted, chance, tally = re.compile(asked.ops), random.Random(asked.seed), Tally(asked.sizes)
 
     def samples(name, variant):

@@ -177,6 +177,8 @@ def _linear_losses(
         raise UnsupportedError("its operands have mixed dtypes")
     if ctx.branch(any_of(x.is_empty, linear_weight.is_empty)):
         raise UnsupportedError("an operand is empty")
+    if bias is not None:
+        ctx.require_sizes(bias.sizes, linear_weight.sizes[:1], "the linear bias")
     return nll_loss_nd(ctx, linear(ctx, x, linear_weight, bias), target, weight, NONE, ignored)
 
 

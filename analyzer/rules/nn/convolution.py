@@ -209,6 +209,8 @@ def _convolve(ctx: Context, x: Dense, weight: Dense, bias: Dense | None, how: _G
         # No kernel runs: the input is multiplied by the weight, or by its first element.
         factor = weight if ctx.branch(eq(x.sizes[1], 0)) else weight.new(())
         return x.new(sizes, result_type(ctx, x, factor))
+    if mixed and weight.dtype is x.dtype and (how.transposed or set(how.dilation) != {1}):
+        raise UnsupportedError("some of its kernels convert a bias of another dtype")
     require_alike(ctx, x, weight, bias)
     return _new(ctx, x, sizes, _memory_format(ctx, x, weight, how))
 

@@ -208,11 +208,21 @@ def trilinear(
     sumdim: Sequence[int],
     unroll_dim: int = 1,
 ) -> Dense:
-    require_alike(ctx, x, i2, i3)
     ndim, shapes = x.ndim + len(expand1), []
+    present: list[list[Size]] = [[] for _ in range(ndim)]
     for tensor, added in ((x, expand1), (i2, expand2), (i3, expand3)):
         require_rank(ctx, tensor, (ndim - len(added),), "an operand")
         sizes, absent = iter(tensor.sizes), ctx.dims(added, ndim)
         shapes.append([1 if dim in absent else next(sizes) for dim in range(ndim)])
+        for dim in set(range(ndim)).difference(absent):
+            present[dim].append(shapes[-1][dim])
     summed = ctx.dims(sumdim, ndim)
+    unequal = [ne(a, b) for sizes in present for a, b in combinations(sizes, 2)]
+    mixed = not x.dtype is i2.dtype is i3.dtype
+    empty = any_of(x.is_empty, i2.is_empty, i3.is_empty)
+    unchecked = all_of(empty, any_of(mixed, *unequal))
+    ctx.doubt("with an empty operand, the kernel checks nothing", unchecked)
+    unrolled = [ne(a, b) for a, b in combinations(present[ctx.dim(unroll_dim, ndim)], 2)]
+    ctx.doubt("the dim that it loops over does not broadcast", any_of(*unrolled))
+    require_alike(ctx, x, i2, i3)
     return x.new([size for dim, size in enumerate(broadcast(ctx, *shapes)) if dim not in summed])
