@@ -1,10 +1,11 @@
 """The time to analyse an attention block in each nested layout, against Dynamo's to trace one.
 
-Dynamo can trace only the jagged block. Each figure is the least CPU time of several runs after one
-to warm up, with our caches and Dynamo's cleared before each.
+Dynamo can trace only the jagged block, and on the CPU it breaks the graph at the attention call.
+Each figure is the least CPU time of several runs, with our caches and Dynamo's cleared before each.
 """
 
 import sys
+from functools import partial
 
 from _measure import cold_seconds
 
@@ -32,30 +33,17 @@ def blocks():
 
 
 def dynamo_seconds(block):
+    """The first call under a backend that compiles nothing, less a later call."""
     import torch
 
     from support.jagged import jagged
 
-    class Traced(BaseException):
-        """Ends the call once the graph exists, before any guard is built or kernel is run."""
-
-    def backend(graph, example_inputs):
-        raise Traced
-
-    x = jagged([3, 5, 2], 64)
-
-    def trace():
-        try:
-            torch.compile(block, backend=backend, fullgraph=True, dynamic=True)(x)
-        except Traced:
-            return
-        raise SystemExit("Dynamo made no graph")
-
-    times = []
+    x, times = jagged([3, 5, 2], 64), []
     for _ in range(REPEATS):
         torch.compiler.reset()
-        times.append(cold_seconds(trace, repeats=1))
-    return min(times)
+        call = partial(torch.compile(block, backend="eager", dynamic=True), x)
+        times.append(cold_seconds(call, repeats=1))
+    return min(times) - cold_seconds(call)
 
 
 def analysis_seconds(target, layout):
@@ -80,8 +68,8 @@ def main():
             print(
                 f"{layout} {what}: {1000 * seconds:.1f} ms, {seconds / dynamo:.3f} of Dynamo's time"
             )
-            met = met and (target is model or seconds / dynamo < GOAL)
-    print(f"goal, under {GOAL} for each graph: {'met' if met else 'MISSED'}")
+            met = met and seconds / dynamo < GOAL
+    print(f"goal, under {GOAL} for each: {'met' if met else 'MISSED'}")
     return int(not met)
 
 

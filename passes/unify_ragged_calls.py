@@ -16,23 +16,23 @@ class _Rows(NamedTuple):
 
     offsets: Any
     lengths: Any
-    count: int
+    size: int
     seqlens: tuple[Any, Any]
 
     @classmethod
     def of(cls, tensor: Any) -> _Rows:
-        count = private.inner_values(tensor).shape[private.ragged_dim(tensor) - 1]
-        return cls(tensor.offsets(), tensor.lengths(), count, private.cached_seqlens(tensor))
+        size = private.inner_values(tensor).shape[private.ragged_dim(tensor) - 1]
+        return cls(tensor.offsets(), tensor.lengths(), size, private.cached_seqlens(tensor))
 
 
 def _gathered(values: Any, dim: int, old: _Rows, new: _Rows) -> Any:
     """The values with each component moved to its new rows. Holes get zeros."""
     lengths = new.offsets.diff() if new.lengths is None else new.lengths
-    if not (old.count and len(lengths)):
-        return values.new_zeros((*values.shape[:dim], new.count, *values.shape[dim + 1 :]))
-    rows = torch.arange(new.count, device=values.device)
+    if not (old.size and len(lengths)):
+        return values.new_zeros((*values.shape[:dim], new.size, *values.shape[dim + 1 :]))
+    rows = torch.arange(new.size, device=values.device)
     # Empty components sort last, so that they never hide one that starts at the same row.
-    starts, order = new.offsets[:-1].where(lengths > 0, new.count).long().sort()
+    starts, order = new.offsets[:-1].where(lengths > 0, new.size).long().sort()
     owner = order[(torch.searchsorted(starts, rows, right=True) - 1).clamp(min=0)]
     position = rows - new.offsets[owner]
     used = (position >= 0) & (position < lengths[owner])
@@ -54,7 +54,7 @@ class _Rebuild(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> Any:
-        return _Rebuild.apply(gradients[0], ctx.old), None  # type: ignore[no-untyped-call]
+        return _Rebuild.apply(gradients[0], ctx.old), None
 
 
 def _as_node(function: Any, *tensors: Any) -> Any:
@@ -73,7 +73,7 @@ def rebuild_on(tensor: Any, like: Any) -> Any:
         return node
     if tensor.offsets() is like.offsets() and tensor.lengths() is like.lengths():
         return tensor
-    return _Rebuild.apply(tensor, _Rows.of(like))  # type: ignore[no-untyped-call]
+    return _Rebuild.apply(tensor, _Rows.of(like))
 
 
 def _lengths(tensor: Any) -> Any:

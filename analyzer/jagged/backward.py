@@ -27,7 +27,7 @@ _ALWAYS_RUNS = _BROADCASTING | _words(
     mish nan_to_num neg reciprocal relu relu6 remainder round rsqrt rsub selu sigmoid sign silu sin
     sinh softplus softshrink sqrt square tan tanh threshold
     values _nested_get_values clone contiguous to _to_copy type_as copy transpose swapaxes mT
-    permute unbind chunk linear embedding dropout native_dropout squeeze expand
+    permute unbind chunk linear embedding dropout native_dropout expand
     scaled_dot_product_attention    """
 )
 _NEVER_RUNS = _words(
@@ -91,6 +91,12 @@ def _runs(op: str, name: str, x: Jagged, args: Sequence[Any], result: Any) -> bo
         return None if name == "sum" and len(args) > 1 and not args[1] else False
     if name == "select":
         return type(result) is Dense
+    if name in ("squeeze", "unsqueeze"):
+        return bool(result.ndim != x.ndim and result.dim == x.dim)
+    if name in ("cat", "concat") and any(type(tensor) is Dense for tensor in args[0]):
+        return None
+    if op == "aten.mean.dim" and x.dim != 1:
+        return None
     if name in ("sum", "mean", "max", "min"):
         return op.endswith(".default") or all(type(t) is Jagged for t in tensors_in(result)) or None
     if name in ("matmul", "bmm", "rms_norm"):

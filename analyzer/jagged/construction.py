@@ -13,6 +13,7 @@ from ..elements import DATA
 from ..graph import Device
 from ..values import Dense, Value, new_dense
 from .checks import possibly, require_dense, warn_silent
+from .padding import from_padded
 from .structure import (
     NestedInt,
     Source,
@@ -101,6 +102,13 @@ def _structure(ctx: Context, offsets: Dense, lengths: Dense | None) -> Structure
     )
 
 
+def _own_part(ctx: Context, tensor: Any) -> Any:
+    """The offsets or lengths of a jagged input, if this input is that very object."""
+    if tensor is None or tensor in ctx.derivations:
+        return tensor
+    return registry_of(ctx).parts.get(tensor.storages[0].origin, tensor)
+
+
 def from_jagged(
     ctx: Context,
     values: Any,
@@ -114,6 +122,7 @@ def from_jagged(
     dim = 1 if jagged_dim is None else jagged_dim
     if not 1 <= dim <= values.ndim:
         ctx.fail("jagged_dim {} must lie between 1 and {}", dim, values.ndim)
+    offsets, lengths = _own_part(ctx, offsets), _own_part(ctx, lengths)
     first = offsets or lengths
     if first is None or first.ndim != 1 or first.device != values.device:
         ctx.fail("it needs offsets or lengths, of one dim and on the device of the values")
@@ -150,6 +159,27 @@ def view_from_jagged(
     return from_jagged(ctx, values, offsets, lengths, ragged_idx, None, longest)
 
 
+@jagged_rule("_nested_from_padded_tensor.default")
+def from_padded_tensor(
+    ctx: Context,
+    padded: Dense,
+    offsets: Dense,
+    dummy: Any,
+    ragged_idx: int = 1,
+    min_seqlen: Dense | None = None,
+    max_seqlen: Dense | None = None,
+    sum_S: Size | None = None,
+) -> Jagged:
+    require_dense(ctx, padded, offsets)
+    if sum_S is None:
+        last, source = at(read(ctx, offsets).body, offsets.sizes[0] - 1), read(ctx, offsets).source
+        sum_S = size_from(ctx, source, last, "the last offset")
+    rows = padded.new((*padded.sizes[1:ragged_idx], sum_S, *padded.sizes[ragged_idx + 1 :]))
+    x = view_from_jagged(ctx, rows, offsets, dummy, None, ragged_idx, None, max_seqlen)
+    ctx.doubt("the padded tensor has another batch", ne(padded.sizes[0], x.structure.batch))
+    return x.like(ctx, from_padded(ctx, padded, x))
+
+
 def _converted(ctx: Context, values: Dense, dtype: DType | None, device: str | None) -> Dense:
     target = Device(device or values.device)
     result: Dense = ctx.call("to.device", values, target, dtype or values.dtype)
@@ -161,7 +191,7 @@ def from_list(
 ) -> Jagged:
     if not isinstance(tensors, tuple):
         raise UnsupportedError("the number of components is not fixed")
-    parts = [t if isinstance(t, Value) else ctx.call("torch.tensor", t) for t in tensors]
+    parts: list[Any] = [t if isinstance(t, Value) else ctx.call("torch.tensor", t) for t in tensors]
     require_dense(ctx, *parts)
     if len({(part.dtype, part.device, part.ndim) for part in parts}) != 1 or not parts[0].ndim:
         ctx.fail("it needs components of one dtype, device and rank, with at least one dim")
@@ -235,7 +265,7 @@ def narrow(ctx: Context, tensor: Dense, dim: int, start: Any, length: Any) -> Ja
             words = "the slices leave gaps (if they do not, PyTorch drops their lengths)"
             require_contents(ctx, source, not_(looks_packed), words)
         parts = [_index_tensor(ctx, vector, tensor.device) for vector in (offsets, lengths)]
-        result = from_jagged(ctx, values, *parts)
+        result = from_jagged(ctx, values, parts[0], parts[1])
     result.structure = result.structure._replace(max_seqlen=_longest(ctx, lengths), cached=True)
     return result
 

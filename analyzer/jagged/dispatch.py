@@ -6,10 +6,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from ..context import Context, UnsupportedError
-from ..registry import packet_of
+from ..registry import load_rules, packet_of
 from ..torch_private.jagged import route_of
 from ..values import Dense, next_serial, tensors_in
-from . import attention, construction, copies, layers, padding, queries, reductions, views
+from . import (
+    attention,
+    backward_kernels,
+    construction,
+    copies,
+    layers,
+    padding,
+    queries,
+    reductions,
+    views,
+)
 from .checks import refusal
 from .gradients import has_backward
 from .nested_ints import settled
@@ -21,7 +31,17 @@ from .value import Jagged
 from .vectors import last_write
 
 # Importing a family files its rules.
-FAMILIES = (attention, construction, copies, layers, padding, queries, reductions, views)
+FAMILIES = (
+    attention,
+    backward_kernels,
+    construction,
+    copies,
+    layers,
+    padding,
+    queries,
+    reductions,
+    views,
+)
 
 # Composites that always end in an operator with no jagged kernel.
 _DEAD_ENDS = frozenset(
@@ -31,6 +51,11 @@ _DEAD_ENDS = frozenset(
         *("prelu", "rrelu", "rrelu_", "log_sigmoid", "pad", "tile", "diff", "embedding_bag"),
         *("special_logsumexp", "cross_entropy_loss", "repeat_interleave"),
     )
+)
+# Pointwise in all but PyTorch's tag, which is what its fallback for jagged tensors goes by.
+_UNTAGGED = (
+    *("complex", "polar", "floor_divide", "hardswish"),
+    *(f"{name}_backward" for name in ("hardswish", "leaky_relu", "log_sigmoid", "mish")),
 )
 
 
@@ -87,5 +112,9 @@ def dispatch(ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, An
 
 
 def operators() -> Iterable[str]:
-    """The operators with a jagged rule of their own. Pointwise ones share a general rule."""
-    return jagged_rule.entries.keys()
+    """The operators that run on jagged tensors and have a rule."""
+    from ..rules.pointwise import POINTWISE
+
+    load_rules()
+    served = {op for op in POINTWISE if packet_of(op).removeprefix("aten.") not in _UNTAGGED}
+    return {*jagged_rule.entries, *served, *ALIASES} - _DEAD_ENDS

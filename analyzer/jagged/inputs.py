@@ -24,7 +24,7 @@ from ...solvers import (
     symbols_of,
 )
 from ...solvers.ragged import INDEX, described, element, max_of, sum_of
-from ..dtypes import FLOAT32, INT64
+from ..dtypes import FLOAT32, INT64, DType
 from ..elements import DATA
 from ..graph import Graph, Program, TensorMeta
 from ..layout import lies_in_order, strides_are_contiguous
@@ -46,7 +46,9 @@ def registry_of_inputs(binder: Binder) -> Registry:
     return registry
 
 
-def _stored(label: str, sizes: Sizes, like: Any, strides: Sizes, offset: Size = 0) -> Dense:
+def _stored(
+    label: str, sizes: Sizes, like: tuple[DType, str], strides: Sizes, offset: Size = 0
+) -> Dense:
     dtype, device = like
     layout = Layout(strides, offset, maximum(offset + extent(sizes, strides), 0) * dtype.itemsize)
     tensor = placed_dense(sizes, dtype, device, layout, Storage(label))
@@ -120,7 +122,7 @@ def _group(binder: Binder, label: str, spec: Spec, device: str) -> Group:
     return group
 
 
-def _values(binder: Binder, label: str, spec: Spec, sizes: Sizes, like: Any) -> Dense:
+def _values(binder: Binder, label: str, spec: Spec, sizes: Sizes, like: tuple[DType, str]) -> Dense:
     dims = range(len(sizes))
     if spec.layout == "any":
         strides = tuple([binder.new_symbol(f"{label}_stride{dim + 1}", 0) for dim in dims])
@@ -135,9 +137,8 @@ def _name_contiguity(registry: Registry, label: str, x: Jagged) -> None:
     """Give words to the condition on an input's free strides that attention will ask for."""
     order = rows_first(x.values.ndim, x.dim)
     sizes, strides = x.values.sizes, x.values.form.layouts[0].strides
-    packed = strides_are_contiguous(
-        *[tuple([items[d] for d in order]) for items in (sizes, strides)]
-    )
+    sizes, strides = (tuple([items[dim] for dim in order]) for items in (sizes, strides))
+    packed = strides_are_contiguous(sizes, strides)
     if not isinstance(packed, bool):
         swap = f".transpose(1, {x.dim})" * (x.dim != 1)
         registry.words[packed] = f"{label}{swap} is contiguous"
@@ -158,7 +159,7 @@ def make_input(binder: Binder, label: str, spec: Spec, recorded: TensorMeta | No
             binder.size_symbol(name)
         binder.assume(symbol_name(size) is not None or ge(size, 0))
     live = next((i.live for i in binder.program.graph.inputs if (i.label or i.name) == label), None)
-    if getattr(live, "is_nested", False) and str(live.layout) == "torch.jagged":
+    if str(getattr(live, "layout", "")) == "torch.jagged":
         recorded = _meta(private.inner_values(live))
     else:
         live = None
@@ -234,7 +235,23 @@ def input_from_live(binder: Binder, label: str, live: Any) -> Jagged:
     """The value of an input whose example is a jagged tensor. Its lengths are never fixed."""
     if live.requires_grad:
         binder.requires_grad.add(label)
-    return make_input(binder, label, _spec_from_live(binder, label, live), None)
+    x = make_input(binder, label, _spec_from_live(binder, label, live), None)
+    if binder.program.kind == "dynamo":
+        _declare_as_guarded(binder, x, live)
+    return x
+
+
+def _declare_as_guarded(binder: Binder, x: Jagged, live: Any) -> None:
+    """Dynamo guards on whether `max_seqlen` is cached, and on which inputs are one object."""
+    structure, cached = x.structure, private.cached_seqlens(live)[1] is not None
+    binder.assume(structure.cached if cached else not_(structure.cached))
+    for item in binder.user_inputs:
+        for real, ours in (
+            (live.offsets(), structure.offsets),
+            (live.lengths(), structure.lengths),
+        ):
+            if ours is not None and item.live is real and item.name not in binder.specs:
+                registry_of_inputs(binder).parts[item.label or item.name] = ours
 
 
 def nested_int_from_live(binder: Binder, live: Any) -> Size:

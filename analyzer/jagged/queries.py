@@ -87,6 +87,12 @@ def max_seqlen(ctx: Context, x: Jagged) -> Dense | None:
     return x.values.new((structure.max_seqlen, 0)) if ctx.branch(structure.cached) else None
 
 
+@jagged_rule("_nested_get_jagged_dummy.default")
+def dummy(ctx: Context, x: Jagged) -> Jagged:
+    """Any jagged tensor will do: it only sends the call that takes it to the jagged kernels."""
+    return x
+
+
 @family("_assert_tensor_metadata.default", "record_stream.default")
 def no_result(ctx: Context, op: str, x: Jagged, *args: Any, **kwargs: Any) -> None:
     if op.startswith("aten._assert") and not any(args[:2]):

@@ -84,6 +84,7 @@ class Registry:
     vectors: dict[tuple[Dense, int], Vector] = field(default_factory=dict)  # By last write.
     traced: dict[int, NestedInt] = field(default_factory=dict)  # By PyTorch's own number.
     groups: dict[str, Group] = field(default_factory=dict)  # Of the inputs, by ragged name.
+    parts: dict[str, Dense] = field(default_factory=dict)  # Offsets that are inputs too, by label.
     samples: dict[Size, Any] = field(default_factory=dict)  # A jagged tensor of each nested int.
     words: dict[Bool, str] = field(default_factory=dict)  # For conditions on inputs' strides.
     recached: set[NestedInt] = field(default_factory=set)  # An operator filled in `max_seqlen`.

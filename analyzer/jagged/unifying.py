@@ -12,8 +12,8 @@ from ..context import Context
 from ..effects import Site
 from ..elements import DATA
 from ..values import Dense, tensors_in
-from .checks import require_jagged
-from .structure import Structure, equal_lengths, lengths_name, registry_of, require_contents
+from .checks import require_jagged, warn_silent
+from .structure import Source, Structure, equal_lengths, lengths_name, registry_of, require_contents
 from .value import Jagged
 
 
@@ -100,16 +100,22 @@ def unified(
 def rebuild_on(ctx: Context, x: Any, like: Any) -> Jagged:
     """The rule for the call that the pass inserts. Equal lengths are checked apart."""
     require_jagged(ctx, x, like)
-    same = x.structure.nested_int == like.structure.nested_int
-    if not same:
-        check_lengths(ctx, x, like)
-    return x if same else rebuilt(ctx, x, like.structure, like.rows)  # type: ignore[no-any-return]
+    ours, theirs = x.structure, like.structure
+    if ours.nested_int == theirs.nested_int:
+        return x  # type: ignore[no-any-return]
+    if max(ours.source, theirs.source) is Source.SIZES:
+        message = "a jagged tensor is rebuilt on offsets that give it other lengths"
+        help = "check with the assumptions that unify_ragged was given"
+        warn_silent(ctx, not_(equal_lengths(ours, theirs)), message, help)
+    copied = ctx.branch(any_of(ours.holes, theirs.holes))
+    return rebuilt(ctx, x, theirs, like.rows if copied else x.rows)
 
 
 def check_lengths(ctx: Context, first: Any, second: Any) -> None:
     """The rule for the assertion that the pass inserts, between jagged tensors or offsets."""
     if type(first) is Dense or type(second) is Dense:
-        return  # The `rebuild_on` that follows states it, in the jagged tensors' names.
+        ctx.require_data("the two offsets give equal lengths")
+        return
     ours, theirs = first.structure, second.structure
     source = max(ours.source, theirs.source)
     words = f"{lengths_name(ours)} and {lengths_name(theirs)} must be equal"

@@ -84,3 +84,12 @@ def check_lengths(ctx: Context, first: Any, second: Any) -> None:
     from ..jagged import unifying
 
     unifying.check_lengths(ctx, first, second)
+
+
+@rule(
+    "torch.nested.nested_view_from_values_offsets",
+    "torch.nested.nested_view_from_values_offsets_lengths",
+)
+def nested_view(ctx: Context, values: Any, ragged_idx: int = 1, **parts: Any) -> Any:
+    """What Dynamo's graphs hold in place of `nested_tensor_from_jagged`."""
+    return nested_tensor_from_jagged(ctx, values, jagged_dim=ragged_idx, **parts)

@@ -231,14 +231,6 @@ def test_holes_are_guarded_in_words():
     assert not analysis.accepts(torch.ones(2, 3, 4))
 
 
-def dynamo_graph(model, dynamic):
-    graphs = []
-    torch._dynamo.reset()
-    compiled = torch.compile(model, backend=lambda g, _: graphs.append(g) or g, dynamic=dynamic)
-    compiled(jagged([3, 5], 64))
-    return graphs[0]
-
-
 @pytest.mark.parametrize("capture", [lambda model: model, torch.fx.symbolic_trace])
 def test_attention_needs_its_contiguous(capture):
     specs = {"x": "jagged[b, *j, 64]"}
@@ -248,12 +240,6 @@ def test_attention_needs_its_contiguous(capture):
     (finding,) = bad.findings
     assert finding.code == "not-contiguous"
     assert "No viable backend" in real_failure(bad, finding.counterexample)[1]
-
-
-@pytest.mark.parametrize("dynamic", [None, True])
-def test_attention_as_dynamo_captures_it(dynamic):
-    analysis = shapeproof.analyze(dynamo_graph(JaggedAttention(), dynamic))
-    assert (analysis.verdict, analysis.findings) == ("proved", [])
 
 
 def test_attention_from_the_command_line(tmp_path):

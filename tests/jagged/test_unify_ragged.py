@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import shapeproof
-from shapeproof.passes.unify_ragged import unify_ragged
+from shapeproof.passes import unify_ragged
 from shapeproof.passes.unify_ragged_calls import check_lengths, rebuild_on
 from support.jagged import from_jagged, holey, jagged
 
