@@ -71,6 +71,10 @@ def _walk(binder: Binder, prover: Prover, backward: bool) -> Propagation:
     ctx = new_context(binder, prover, backward)
     ops = " ".join({node.op for node in binder.program.graph.nodes})
     ctx.logs_derivations = bool(binder.state) or any(word in ops for word in _MAY_NEST)
+    if backward:
+        from .backward.tape import Tape
+
+        ctx.modes = (Tape(),)
     engine = Engine(ctx)
     outputs = None
     try:

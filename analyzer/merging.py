@@ -9,6 +9,7 @@ from ..solvers import Bool, Expr, Size, all_of, any_of, eq, not_, select
 from ..solvers.cond import Junction, Literal
 from ..solvers.expr import TooComplexError
 from .elements import joined
+from .formulas.recipes import selected
 from .values import Cases, Dense, Layout, Sizes, Storage, Value, is_empty, make_form
 
 if TYPE_CHECKING:
@@ -118,7 +119,11 @@ class Merger:
         merged = Dense(form, tuple([storage for _, storage in options]))
         if first.elements is not None and second.elements is not None:
             x, y = self._paths.elements(first), self._paths.elements(second)
-            merged.elements, merged.seen = x if x is y else joined(x, y), self._paths.clock
+            if x is not y and self._settled:
+                x = selected(self._paths, merged, self._here, first, second)
+            elif x is not y:
+                x = joined(x, y)
+            merged.elements, merged.seen = x, self._paths.clock
         merged.twins = tuple(
             twin
             for tensor in (first, second)

@@ -24,6 +24,12 @@ from .operators import apply_operator, is_constant, truth
 from .overloads import call_native
 
 Handler: TypeAlias = Callable[..., Any]  # Called as a rule is.
+# Dynamo inlines the public constructors down to the last two.
+_NESTED_BUILDERS = (
+    *NESTED_CONSTRUCTORS,
+    "nested_view_from_values_offsets",
+    "nested_view_from_values_offsets_lengths",
+)
 
 
 def _check(ctx: Context, condition: Any, message: Any = None) -> None:
@@ -186,7 +192,7 @@ def handler_of(target: Any) -> Handler | None:
         return lambda ctx, *args: apply_operator(ctx, target.__name__, args)
     if op.startswith("math.") or target in (int, float, round, min, max):
         return partial(_number_function, op, target)
-    if name in (f"torch.nested.{constructor}" for constructor in NESTED_CONSTRUCTORS):
+    if name.startswith("torch.nested.") and name.rpartition(".")[2] in _NESTED_BUILDERS:
         return partial(_nested_constructor, target)
     if isinstance(target, types.BuiltinFunctionType) and frontend.is_native_function(target):
         return _native(target.__name__)

@@ -36,6 +36,8 @@ def real_tensor_value(ctx: Context, tensor: Any) -> Dense:
     layout = Layout(meta.strides, meta.offset, capacity)
     value = placed_dense(meta.sizes, meta.dtype, meta.device, layout)
     value.elements, value.seen = DATA, ctx.clock
+    if tensor.requires_grad and ctx.state.get("backward"):
+        ctx.state.setdefault("module weights", set()).add(value)
     return value
 
 

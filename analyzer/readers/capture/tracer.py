@@ -280,6 +280,8 @@ class Tracer(torch.overrides.TorchFunctionMode):
 
         `given` holds the arguments for the analysis, where `args` has blocks in place of graphs.
         """
+        if target == "__rsub__" and isinstance(args[1], torch.Tensor):
+            target = torch.rsub  # A kernel of its own, which jagged tensors lack.
         if isinstance(target, str) and (found := dunder_operator(target)) is not None:
             target, args = getattr(operator, found[0]), args[::-1] if found[1] else args
         elif isinstance(target, str):
