@@ -123,9 +123,7 @@ class _Call:
             )
         if type(value) is not Dense or not self._batches:
             return value
-        if not shared.isdisjoint(value.storages):
-            if not shared.issuperset(value.storages):
-                raise UnsupportedError("its result is a view of a shared tensor at some sizes only")
+        if self._ctx.storage(value) in shared:
             if all(shared.isdisjoint(x.physical.storages) for x in self._narrowed.values()):
                 return value
             raise UnsupportedError("a batched operand shares memory with one that is not")

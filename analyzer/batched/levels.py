@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ...solvers import Expr, Size, eq, lt
+from ...solvers import Expr, Size, eq, le, lt
 from ..context import Context, Mode, UnsupportedError
 from ..effects import Advice
 from ..rules.control.subgraphs import under_modes
@@ -29,6 +29,9 @@ class Level(NamedTuple):
     batch: Batch
     randomness: str
     index: Expr  # The number of an example, for elements that are computed from sizes.
+    # What the marker says. PyTorch reads it only to make batches that no mapped tensor gives.
+    announced: Size
+    is_measured: bool = False  # The batch's size is that of a mapped tensor.
 
 
 class Vmap(NamedTuple):
@@ -66,9 +69,8 @@ def modes_with(ctx: Context, levels: tuple[Level, ...]) -> tuple[Mode, ...]:
 
 def enter(ctx: Context, size: Size, randomness: str) -> int:
     outer = open_levels(ctx)
-    last = ctx.maximum(size - 1, 0)
-    index = ctx.fresh("the number of an example under vmap", 0, last, role="opaque")
-    level = Level(Batch(len(outer) + 1, size), randomness, index)
+    index = ctx.fresh("the number of an example under vmap", 0, role="opaque")
+    level = Level(Batch(len(outer) + 1, size), randomness, index, size)
     ctx.modes = modes_with(ctx, (*outer, level))
     return level.batch.level
 
@@ -85,13 +87,20 @@ def _innermost(ctx: Context) -> Level:
     return levels[-1]
 
 
-def _require_batch_size(ctx: Context, size: Size, batch: Batch) -> None:
-    words = "a mapped dim has size {}, and the batch has {} examples"
-    ctx.require(eq(size, batch.size), words, size, batch.size, advice=_SIZES_DIFFER)
+def _measured(ctx: Context, size: Size) -> Level:
+    """The innermost level, whose size the first mapped tensor sets."""
+    level = _innermost(ctx)
+    if level.is_measured:
+        words = "a mapped dim has size {}, and the batch has {} examples"
+        ctx.require(eq(size, level.batch.size), words, size, level.batch.size, advice=_SIZES_DIFFER)
+        return level
+    level = level._replace(batch=level.batch._replace(size=size), is_measured=True)
+    ctx.define(le(level.index, ctx.maximum(size - 1, 0)))
+    ctx.modes = modes_with(ctx, (*open_levels(ctx)[:-1], level))
+    return level
 
 
 def add_batch_dim(ctx: Context, x: Any, dim: int) -> Value:
-    level = _innermost(ctx)
     if getattr(x, "is_nested", False):
         if x.layout == "strided" and ctx.dim(dim, x.ndim) != 0:
             ctx.fail("it is mapped over dim {}", dim, advice=_NESTED_DIM)
@@ -102,7 +111,7 @@ def add_batch_dim(ctx: Context, x: Any, dim: int) -> Value:
     if not x.ndim:
         ctx.fail("a tensor without dims cannot be mapped over")
     dim = ctx.dim(dim, x.ndim)
-    _require_batch_size(ctx, x.sizes[dim], level.batch)
+    level = _measured(ctx, x.sizes[dim])
     result = with_batch(x, level.batch, dim)
     source = x.one if isinstance(x, Batched) else x
     elements = ctx.elements(source)
@@ -123,5 +132,4 @@ def remove_batch_dim(ctx: Context, x: Any, size: Size, dim: int) -> Value:
         if not isinstance(x, Unknown):
             ctx.doubt("vmap returns something other than a dense tensor")
         return Unknown()
-    _require_batch_size(ctx, size, batch)
-    return without_batch(x, batch, ctx.dim(dim, x.ndim + 1))
+    return without_batch(x, batch._replace(size=size), ctx.dim(dim, x.ndim + 1))

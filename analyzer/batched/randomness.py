@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ...solvers import ne
 from ..context import Context, UnsupportedError
 from ..effects import Advice
 from ..rules.control.subgraphs import UNSUPPORTED_UNDER_VMAP
@@ -75,7 +76,7 @@ def random_call(
     name = op.split(".")[1]
     given = {batch for tensor in tensors_in((args, kwargs)) for batch in batches_of(tensor)}
     batches = []
-    for batch, randomness, _ in levels:
+    for batch, randomness, _, announced, _ in levels:
         if randomness == "error":
             remedy = 'pass randomness="different" or "same" to vmap'
             ctx.fail("vmap's randomness is 'error', its default", advice=_advice(remedy))
@@ -85,6 +86,9 @@ def random_call(
         if randomness != "same" and name.endswith("_") and batch not in batches_of(args[0]):
             words = "different draws cannot be written to a tensor that is not batched"
             ctx.fail(words, advice=_advice("use the out-of-place operator"))
+        if randomness != "same":
+            words = "the graph draws for a batch of another size than its tensors have"
+            ctx.doubt(words, ne(announced, batch.size))
         if randomness != "same" or (batch in given and name not in _FACTORIES):
             batches.append(batch)
     return call_per_example(ctx, op, args, kwargs, levels, tuple(batches))

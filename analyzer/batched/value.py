@@ -153,8 +153,9 @@ def with_batch(value: Dense | Batched, batch: Batch, dim: int) -> Batched:
 
 def without_batch(value: Dense | Batched, batch: Batch, dim: int) -> Dense | Batched:
     """The inverse of `with_batch`. A value that lacks the level is expanded along it."""
-    outer, physical = tuple([b for b in batches_of(value) if b != batch]), physical_of(value)
-    if batch not in batches_of(value):
+    outer = tuple([own for own in batches_of(value) if own.level != batch.level])
+    physical = physical_of(value)
+    if outer == batches_of(value):
         physical = moved(with_leading(physical, batch.size), 0, len(outer))
     physical = moved(physical, len(outer), len(outer) + dim)
     return Batched(physical, outer) if outer else physical

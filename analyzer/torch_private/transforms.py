@@ -14,6 +14,11 @@ EXIT_VMAP = f"{MARKERS}_vmap_decrement_nesting"
 ADD_BATCH_DIM = f"{MARKERS}_add_batch_dim"
 REMOVE_BATCH_DIM = f"{MARKERS}_remove_batch_dim"
 LOAD_DECOMPOSITIONS = f"{MARKERS}lazy_load_decompositions"
+GRAD_SWITCH = "function.torch._C._set_grad_enabled"
+INFERENCE_SWITCHES = {
+    "function.torch.autograd.grad_mode._enter_inference_mode": 1,
+    "function.torch.autograd.grad_mode._exit_inference_mode": -1,
+}
 
 
 def unwrap_batched(tensor: Any) -> tuple[Any, int, int]:

@@ -13,7 +13,7 @@ from ...registry import packet_of, rule
 from ...torch_private.frontend import ENTER_AUTOCAST, EXIT_AUTOCAST
 from ...values import tensors_in
 from .autocast_lists import POLICIES, Policy
-from .subgraphs import under_modes
+from .subgraphs import hand_on, under_modes
 from .wrappers import wrap
 
 
@@ -36,24 +36,12 @@ class Autocast(NamedTuple):
 
     def call(self, ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if op.startswith(("higher_order.", "torch.")):
-            return (
-                ctx.apply_rule(op, args, kwargs) if _is_marker(op) else _pass(ctx, op, args, kwargs)
-            )
+            return hand_on(ctx, self, op, args, kwargs)
         with under_modes(ctx, ctx.modes[:-1]):
             for region in {region.device: region for region in self.regions}.values():
                 if region.enabled and any(map(region.casts, tensors_in((args, kwargs)))):
                     args, kwargs = _cast_operands(ctx, region, op, args, kwargs)
             return ctx.apply(op, args, kwargs)
-
-
-def _is_marker(op: str) -> bool:
-    return op in (ENTER_AUTOCAST, EXIT_AUTOCAST)
-
-
-def _pass(ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Hand on a call that must still see the region: one with subgraphs, or a marker."""
-    below = ctx.modes[:-1]
-    return below[-1].call(ctx, op, args, kwargs) if below else ctx.dispatch(op, args, kwargs)
 
 
 def _policy(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,6 +22,14 @@ def under_modes(ctx: Context, modes: Iterable[Mode]) -> Iterator[None]:
         yield
     finally:
         ctx.modes = outer
+
+
+def hand_on(
+    ctx: Context, mode: Mode, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    """Pass a call to the next mode and keep this one open, as subgraphs and markers need."""
+    below = ctx.modes[: ctx.modes.index(mode)]
+    return below[-1].call(ctx, op, args, kwargs) if below else ctx.dispatch(op, args, kwargs)
 
 
 def is_mapped(ctx: Context) -> bool:

@@ -1,0 +1,154 @@
+"""The backward pass, checked with no data and no example.
+
+The forward walk records its calls. Those that gradients flow through are then checked last to
+first, each given a gradient with its result's sizes, at all the sizes where the forward pass runs.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ...solvers import Bool, any_of
+from ...solvers.facts import Facts
+from ..context import Context, UnsupportedError
+from ..effects import Advice, Concern, DataCondition, Doubt, Requirement
+from ..paths import MAX_PATHS, DeadPath
+from ..registry import packet_of
+from ..rules.pointwise import is_pointwise
+from ..values import Dense, as_data, tensors_in
+from .derivatives import VIEWS, formula_of, functional
+from .flow import LINK, Flow
+from .gradients import gradient
+from .overwrites import Overwrites, refuse_writes
+from .tape import Step
+
+if TYPE_CHECKING:
+    from ..analysis import Propagation
+
+_MISSING = Advice(
+    "backward-missing",
+    "the backward pass goes through an operator that has no derivative",
+    "detach the operand, or compute the result with differentiable operators",
+)
+_SIMPLE = frozenset(f"aten.{name}" for name in f"{VIEWS} sum cat stack clone to _to_copy".split())
+_MAX_NAMED = 4
+
+
+def _one(value: Any) -> Any:
+    """A tensor as the rules take it: one example's share, if it is batched."""
+    return getattr(value, "one", value)
+
+
+def _check_shapes(ctx: Context, step: Step) -> None:
+    function = gradient.entries.get(step.op)
+    result = _one(step.result[0] if type(step.result) is tuple else step.result)
+    if function is None or type(result) is not Dense:
+        return
+    operands = [_one(value) for value in step.args]
+    try:
+        found = function(ctx, as_data(result.new(result.sizes)), *operands, **step.kwargs)
+    except UnsupportedError as error:
+        ctx.doubt(f"the gradient of {step.op} is not analysed: {error}")
+        return
+    for operand, made in zip(operands, found):
+        if type(operand) is Dense and type(made) is Dense:
+            ctx.require_sizes(made.sizes, operand.sizes, "a gradient")
+
+
+def _check_step(ctx: Context, flow: Flow, position: int, overwrites: Overwrites) -> None:
+    step, name = flow.steps[position], packet_of(flow.steps[position].op)
+    if any(".apply(" in frame.code for frame in step.site.node.frames):
+        ctx.doubt("the graph does not hold the backward of the autograd.Function around this node")
+        return
+    for at in dict.fromkeys(at for at, _ in flow.wanted[position]):
+        formula = formula_of(step.op, at) if at < len(step.args) else None
+        if formula is None:
+            ctx.doubt(f"the gradient of {name} is not analysed", trustable=True)
+            return
+        if formula.is_missing:
+            ctx.fail("PyTorch has no derivative for its operand {}", at, advice=_MISSING)
+        overwrites.require_intact(ctx, position, step, formula)
+    tensors: list[Any] = [_one(x) for x in tensors_in((step.args, step.result))]
+    if not (is_pointwise(functional(step.op)) or name in _SIMPLE or not name.startswith("aten.")):
+        odd = any_of(*[x.dtype.is_complex or x.is_empty for x in tensors if type(x) is Dense])
+        ctx.doubt(
+            f"the gradient of {name} is not analysed for empty or complex tensors",
+            odd,
+            trustable=True,
+        )
+    _check_shapes(ctx, step)
+
+
+def _is_checked_here(step: Step) -> bool:
+    """The rules for jagged tensors state what their gradients need in the forward walk."""
+    tensors = tensors_in((step.args, step.result))
+    return step.op != LINK and not any(getattr(x, "layout", None) == "jagged" for x in tensors)
+
+
+def _context_after(walk: Propagation, forward: list[Any]) -> Context:
+    stated = [effect.formula for effect in forward if isinstance(effect, Requirement)]
+    ctx = Context(Facts([*walk.binder.domain, *stated]), walk.prover)
+    ctx.symbols, ctx.graph = walk.symbols, walk.program.graph
+    ctx.taken_names = {*walk.binder.symbols, *walk.symbols}
+    ctx.facts.derived.update(walk.symbols)
+    ctx.name_of = lambda tensor: "a tensor"
+    return ctx
+
+
+def _in_backward(effect: Any) -> Any:
+    if not isinstance(effect, Requirement) or effect.advice or effect.kind == "definition":
+        return effect
+    return effect._replace(
+        advice=Advice("backward-fails", "the backward pass fails where the forward pass runs")
+    )
+
+
+def _summary(flow: Flow, reached: set[Any], settled: bool) -> list[str]:
+    if not flow.roots:
+        return [
+            "no backward pass: no output depends on a parameter or an input with @requires_grad"
+        ]
+    names = list(dict.fromkeys(name for leaf, name in flow.leaves.items() if leaf in reached))
+    unused = [name for name in dict.fromkeys(flow.leaves.values()) if name not in names]
+    notes = []
+    if settled:
+        notes.append(
+            "where the guards hold, the backward pass runs and each gradient has its parameter's "
+            f"shape ({len(names)} checked)"
+        )
+    if unused:
+        listed = ", ".join(unused[:_MAX_NAMED]) + ", ..." * (len(unused) > _MAX_NAMED)
+        notes.append(f"no gradient reaches {len(unused)} of the parameters: {listed}")
+    return notes
+
+
+def with_backward(walk: Propagation) -> Propagation:
+    """The walk with what its backward pass requires. It must have been made under a `Tape`."""
+    steps: list[Any] = [effect for effect in walk.effects if isinstance(effect, Step)]
+    forward = [effect for effect in walk.effects if not isinstance(effect, Step)]
+    if walk.outputs is None:
+        return replace(walk, effects=forward)
+    flow, ctx = Flow(walk, steps), _context_after(walk, forward)
+    positions, reached = flow.reached()
+    overwrites = Overwrites(flow)
+    try:
+        refuse_writes(ctx, flow)
+        for position in positions:
+            step = flow.steps[position]
+            if _is_checked_here(step):
+                ctx.site, ctx.paths_left = step.site, MAX_PATHS
+                check = partial(_check_step, ctx, flow, position, overwrites)
+                if outcome := ctx.attempt(check, step.when):
+                    ctx.commit([outcome], partial(_where, step))
+        settled = not any(isinstance(e, Doubt) for e in (*forward, *ctx.effects))
+    except DeadPath:
+        settled = False
+    walk.program.notes = [*walk.program.notes, *_summary(flow, reached, settled)]
+    found = [_in_backward(e) for e in ctx.effects if not isinstance(e, DataCondition | Concern)]
+    return replace(walk, effects=[*forward, *found])
+
+
+def _where(step: Step, index: int) -> Bool:
+    return step.when
