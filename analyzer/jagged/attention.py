@@ -33,7 +33,7 @@ def _validate(ctx: Context, tensors: tuple[Jagged, ...], attn_mask: Any) -> None
             reason = "the {} is ragged in dim {}, and the query in dim {}"
             ctx.fail(reason, name, x.dim, query.dim, advice=advice)
     if attn_mask is not None:
-        advice = refusal("attention on jagged tensors takes no mask", "use flex_attention, or pad")
+        advice = refusal("attention on jagged tensors takes no mask", "pad first")
         ctx.fail("attn_mask must be None", advice=advice)
 
 
@@ -73,6 +73,19 @@ def _require_matching(ctx: Context, query: Jagged, key: Jagged, value: Jagged) -
         require_contents(ctx, source, served, "a component with queries needs a key")
 
 
+def _require_math_kernel(ctx: Context, tensors: tuple[Jagged, ...], is_causal: bool) -> None:
+    """The CPU's only kernel, which works on strided nested copies."""
+    if not tensors[0].dtype.is_float:
+        ctx.fail("attention needs floats, not {}", tensors[0].dtype.name)
+    for name, x in zip(_NAMES, tensors):
+        _require_rows_in_order(ctx, name, x)
+        require_components(ctx, x)
+    if ctx.branch(is_causal):
+        advice = refusal("on the CPU, attention on jagged tensors cannot be causal", "pad first")
+        ctx.fail("is_causal must be False", advice=advice)
+    _require_matching(ctx, *tensors)
+
+
 @jagged_rule("scaled_dot_product_attention.default")
 def attention(
     ctx: Context,
@@ -97,17 +110,10 @@ def attention(
         ctx.fail("the operands must be [batch, heads, ragged, features]", advice=advice)
     if query.dim != 2 or any(x.ndim != 4 for x in tensors):
         raise UnsupportedError("the operands are not [batch, heads, ragged, features]")
-    if query.device != "cpu":
-        raise UnsupportedError("which kernel serves jagged attention depends on the GPU")
-    if not query.dtype.is_float:
-        ctx.fail("attention needs floats, not {}", query.dtype.name)
-    for name, x in zip(_NAMES, tensors):
-        _require_rows_in_order(ctx, name, x)
-        require_components(ctx, x)
-    if ctx.branch(is_causal):
-        advice = refusal("on the CPU, attention on jagged tensors cannot be causal", "pad first")
-        ctx.fail("is_causal must be False", advice=advice)
-    _require_matching(ctx, query, key, value)
+    if query.device == "cpu":
+        _require_math_kernel(ctx, tensors, is_causal)
+    else:
+        ctx.doubt("which kernel serves jagged attention depends on the GPU")
     rows = query.values.new((query.rows, query.sizes[1], value.sizes[3]))
     rows.elements, rows.seen = DATA, ctx.clock
     result = Jagged(rows, query.structure)

@@ -141,6 +141,7 @@ def from_jagged(
         ctx.require(bound is None or ge(bound, 0), "min_seqlen and max_seqlen cannot be negative")
     if max_seqlen is not None:
         structure = structure._replace(max_seqlen=max_seqlen, cached=True)
+    registry_of(ctx).borrowed.update(values.storages)
     return _built(ctx, ctx.call("detach.default", values), structure, dim)
 
 

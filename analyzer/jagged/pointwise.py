@@ -10,16 +10,21 @@ from ..context import Context, UnsupportedError
 from ..registry import packet_of
 from ..values import Dense, Value
 from .checks import (
+    has_unused_rows,
+    holes_cause,
     nested_ints_in,
     refusal,
+    related,
     require_aligned,
     require_jagged,
     require_no_holes,
     require_plain,
     require_same_structure,
+    warn_silent,
 )
 from .construction import with_new_lengths
 from .padding import from_padded, padded_width
+from .structure import registry_of
 from .table import family, jagged_rule
 from .value import Jagged
 
@@ -104,7 +109,7 @@ def _spread(ctx: Context, dense: Dense, x: Jagged) -> Dense:
 
 
 @family(
-    *("frexp.Tensor", "fill.Scalar", "fill_.Scalar", "zero_.default", "detach.default"),
+    *("frexp.Tensor", "fill.Scalar", "detach.default"),
     *(f"{name}_backward.default" for name in ("elu", "hardshrink", "hardsigmoid", "hardtanh")),
     *("softplus_backward.default", "softshrink_backward.default"),
 )
@@ -112,6 +117,20 @@ def on_values(ctx: Context, op: str, x: Jagged, *args: Any, **kwargs: Any) -> An
     require_jagged(ctx, x)
     unwrapped = [arg.values if type(arg) is Jagged else arg for arg in args]
     return _wrapped(ctx, x, ctx.call(op, x.values, *unwrapped, **kwargs))
+
+
+@family("fill_.Scalar", "zero_.default")
+def fill_(ctx: Context, op: str, x: Jagged, *args: Any, **kwargs: Any) -> Any:
+    borrowed = registry_of(ctx).borrowed
+    if any(storage.origin or storage in borrowed for storage in x.values.storages):
+        warn_silent(
+            ctx,
+            has_unused_rows(x),
+            f"`{op.split('.')[1]}` also overwrites the rows in the holes of a jagged tensor",
+            "fill each component of .unbind(), or fill a .contiguous() copy",
+            related=related(holes_cause(x)),
+        )
+    return on_values(ctx, op, x, *args, **kwargs)
 
 
 @family("real.default", "conj.default", "resolve_conj.default", "resolve_neg.default")

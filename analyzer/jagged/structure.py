@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ...solvers import Bool, Expr, Size, all_of, eq, ge, symbol
 from ...solvers.ragged import described, for_all, sum_of
 from ..graph import Frame
-from ..values import Dense
+from ..values import Dense, Storage
 
 if TYPE_CHECKING:
     from ..context import Context
@@ -84,6 +84,7 @@ class Registry:
     vectors: dict[tuple[Dense, int], Vector] = field(default_factory=dict)  # By last write.
     traced: dict[int, NestedInt] = field(default_factory=dict)  # By PyTorch's own number.
     groups: dict[str, Group] = field(default_factory=dict)  # Of the inputs, by ragged name.
+    borrowed: set[Storage] = field(default_factory=set)  # Of dense tensors made into values.
     parts: dict[str, Dense] = field(default_factory=dict)  # Offsets that are inputs too, by label.
     samples: dict[Size, Any] = field(default_factory=dict)  # A jagged tensor of each nested int.
     words: dict[Bool, str] = field(default_factory=dict)  # For conditions on inputs' strides.

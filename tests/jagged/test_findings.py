@@ -126,6 +126,14 @@ def cat_ignores_ragged_structure(fix):
     return function, {}
 
 
+def fill_overwrites_holes(fix):
+    def function(grid):
+        x = torch.nested.narrow(grid, 1, 0, 2, layout=torch.jagged)  # cause
+        return (x.clone() if fix else x).fill_(0.0)  # fails
+
+    return function, {"grid": "[3, 5]"}
+
+
 def small_max_seqlen(fix):
     def function(rows):
         x = from_jagged(rows, torch.tensor([0, 1, 4]), max_seqlen=3 if fix else 2)
@@ -174,6 +182,7 @@ CASES = {
         narrow_swallows_gap,
         narrow_by_data,
         cat_ignores_ragged_structure,
+        fill_overwrites_holes,
         small_max_seqlen,
         lengths_under_other_offsets,
     ],
