@@ -30,7 +30,7 @@ from ...solvers.projection import rewrite_atoms
 from ...solvers.spans import Span
 from ...solvers.walk import subterms
 from .pieces import Piece, position_names, positions_in
-from .tables import Internal, internal_calls
+from .tables import Internal, Lookup, internal_calls
 
 _MAX_NARROWING_DEPTH = 5
 Box = dict[str, tuple[Size, Size]]  # The first and last value of each position.
@@ -133,10 +133,33 @@ def _extreme(
     corner = _corner(facts, value, sign, box)
     if rest is True and not positions_in(corner) and not internal_calls(corner):
         return corner, True
+    if rest is True and _reads_a_run(corner, box):
+        return int(facts.bounds(corner)[sign > 0]), True
     with facts.assuming(rest) as possible:
         number = span(facts, value)[sign > 0] if possible else 0
     bounds = [_termwise(facts, corner, sign, box), number if isinstance(number, int) else None]
     return _tightest(facts, bounds, sign), False
+
+
+def _reads_a_run(value: Size, box: Box) -> bool:
+    """Whether the value is affine in a table's entry, and the box reads entries without a gap."""
+    entry = value.terms[0][0][0] if isinstance(value, Expr) and len(value.terms) == 1 else None
+    if entry is None or entry.kind != "call" or not isinstance(entry.args[0], Lookup):
+        return False
+    if not isinstance(value, Expr) or len(value.terms[0][0]) > 1:
+        return False
+    index, steps = entry.args[1], []
+    for name in index.symbols:
+        line = linear_in(index, name)
+        if line is None or name not in box or not all(isinstance(end, int) for end in box[name]):
+            return False
+        steps.append((abs(line[0]), box[name][1] - box[name][0] + 1))
+    covered: Size = 1
+    for step, count in sorted(steps):
+        if count != 1 and step != covered:
+            return False
+        covered *= count
+    return True
 
 
 def _tightest(facts: Facts, bounds: Sequence[Size | None], sign: int) -> Size | None:

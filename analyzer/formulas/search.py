@@ -7,16 +7,27 @@ from itertools import islice, product
 from math import prod
 from typing import TYPE_CHECKING
 
-from ...solvers import Bool, Size, all_of, any_of, holds, substitute, symbols_of
+from ...solvers import (
+    Bool,
+    Size,
+    all_of,
+    any_of,
+    conjuncts,
+    eq,
+    evaluate,
+    holds,
+    substitute,
+    symbols_of,
+)
 from ...solvers.cond import Junction, not_, pieces, within
-from ...solvers.expr import Atom, TooComplexError
+from ...solvers.expr import Atom, TooComplexError, from_atom
 from ...solvers.facts import Facts
 from ...solvers.projection import project, rewrite_atoms
 from ...solvers.prover import related
 from ...solvers.walk import subterms
-from .extremes import span
-from .pieces import inside, position_names, positions_in
-from .tables import internal_calls
+from .extremes import Reach, span
+from .pieces import Contents, Piece, inside, position_names, positions_in
+from .tables import Lookup, internal_calls
 
 if TYPE_CHECKING:
     from ..paths import Paths
@@ -24,6 +35,7 @@ if TYPE_CHECKING:
 _MAX_VISITED = 50_000  # Positions that are tried one by one.
 _MAX_UNFOLDED = 6
 _MAX_CORNERS = 8
+_MAX_TABLE_VALUES = 32
 
 
 def _every_position(
@@ -35,6 +47,33 @@ def _every_position(
     if len(fixed) < len(names) or prod(fixed) > _MAX_VISITED:
         return None
     return (dict(zip(extents, point)) for point in product(*map(range, fixed)))
+
+
+def listed(x: Contents) -> list[int] | None:
+    """Every element of a small integer tensor in row-major order, if no symbol has a part."""
+    names = frozenset(position_names(len(x.sizes)))
+    points = _every_position(x.sizes, names)
+    plain = all(
+        p.is_exact and p.sure and symbols_of(p.low) | symbols_of(p.when) <= names for p in x.pieces
+    )
+    if points is None or x.dtype.is_float or not plain:
+        return None
+    return [next(evaluate(p.low, at) for p in x.pieces if holds(p.when, at)) for at in points]
+
+
+def visited(piece: Piece, sizes: Sequence[Size]) -> Reach | None:
+    """The range of a piece from trying each position, if its own dims are fixed and small."""
+    own = [part for part in conjuncts(piece.when) if positions_in(part)]
+    names = symbols_of(piece.low) | symbols_of(all_of(*own))
+    points = _every_position(sizes, names)
+    if points is None or not piece.is_exact or not piece.sure:
+        return None
+    values = [evaluate(piece.low, at) for at in points if all(holds(part, at) for part in own)]
+    when = all_of(inside(sizes, ()), *[p for p in conjuncts(piece.when) if not positions_in(p)])
+    if internal_calls(when):
+        return None
+    ends = (min(values), max(values)) if values else (0, 0)
+    return Reach(bool(values) and when, *ends, *ends)
 
 
 def somewhere(ctx: Paths, condition: Bool, sizes: Sequence[Size]) -> tuple[Bool, bool]:
@@ -92,4 +131,12 @@ def _without_calls(facts: Facts, condition: Bool, depth: int) -> tuple[Bool, boo
                 for when, side in zip((choice, not_(choice)), sides)
             ]
             return _without_calls(facts, any_of(*cases), depth - 1)
+    entry = calls[0]
+    values = sorted(set(entry.args[0].table.values)) if isinstance(entry.args[0], Lookup) else []
+    if depth and 0 < len(values) <= _MAX_TABLE_VALUES:
+        cases = [
+            all_of(eq(from_atom(entry), value), rewrite_atoms(condition, {entry: value}.get))
+            for value in values
+        ]
+        return _without_calls(facts, any_of(*cases), 0)
     return True, False

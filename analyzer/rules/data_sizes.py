@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
 from ...solvers import Size, all_of, any_of, eq, ge, gt, implies, le, maximum, not_, product, text
@@ -12,6 +13,7 @@ from ..elementwise import broadcast
 from ..formulas.extremes import hull, loosened
 from ..formulas.pieces import Piece, Target
 from ..formulas.reading import contents_of
+from ..formulas.search import listed
 from ..registry import rule
 from ..values import Dense, as_data, new_dense, ordered_strides
 from .data_values import count_of, integer_in, item, once, role_of
@@ -80,6 +82,8 @@ def _distinct(ctx: Context, x: Dense, dim: int | None, consecutive: bool) -> Siz
         raise UnsupportedError("its result depends on the elements of a meta tensor")
     require_kernel(ctx, x.dtype, dtypes_in("biuhgf"), x.device)
     contents = contents_of(ctx, x)
+    if dim is None and (known := listed(contents)) is not None:
+        return len(list(groupby(known)) if consecutive else set(known))
     most = count = x.numel if dim is None else x.sizes[dim]
     values = hull(loosened(ctx.facts, contents.pieces, x.sizes))
     if dim is None and not x.dtype.is_float and values.low is not None and values.high is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any
 
 from ...solvers import (
@@ -36,6 +37,8 @@ from ..formulas.pieces import (
     positions_in,
 )
 from ..formulas.recipes import recipe
+from ..formulas.search import listed
+from ..formulas.tables import internal_calls, table_formula
 from .elements_moves import cat, slice_
 from .elements_pointwise import sub
 
@@ -60,7 +63,13 @@ def _by_rows(out: Target, x: Contents, dim: int, fold: _Fold, prefix: bool = Fal
     return Contents([back], x.dtype, tuple(sizes))
 
 
-def _reduced(out: Target, x: Contents, dim: Any, fold: _Fold) -> Pieces:
+def _reduced(
+    out: Target, x: Contents, dim: Any, fold: _Fold, whole: Callable[[list[int]], int]
+) -> Pieces:
+    """`whole` does in Python what `fold` does, for a constant that reduces to one element."""
+    varies = any(piece.positions for piece in x.pieces)
+    if varies and product(out.sizes) == 1 and (values := listed(x)):
+        return [exactly(whole(values))]
     ndim = len(x.sizes)
     dims = range(ndim) if dim is None or dim == () else dim if isinstance(dim, tuple) else (dim,)
     for one in dims if ndim else ():
@@ -130,12 +139,15 @@ def _is_flag(value: Any) -> bool:
 
 @recipe("sum")
 def sum_(out: Target, x: Contents, dim: Any = None, *args: Any, **options: Any) -> Pieces | None:
-    return _summed(out, x, lambda terms: _reduced(out, terms, dim, _total))
+    return _summed(out, x, lambda terms: _reduced(out, terms, dim, _total, sum))
 
 
 @recipe("cumsum")
 def cumsum(out: Target, x: Contents, dim: int, **options: Any) -> Pieces | None:
     def add_up(terms: Contents) -> Pieces:
+        tabled = len(terms.sizes) == 1 and any(internal_calls(p.low) for p in terms.pieces)
+        if tabled and (values := listed(terms)):
+            return [exactly(table_formula(list(accumulate(values)), [len(values)]))]
         return _by_rows(out, terms, dim, _total, prefix=True).pieces if x.sizes else terms.pieces
 
     return _summed(out, x, add_up)
@@ -147,7 +159,7 @@ def flags_of(out: Target, x: Contents) -> Contents:
 
 @recipe("count_nonzero")
 def count_nonzero(out: Target, x: Contents, dim: Any = None) -> Pieces:
-    return _reduced(out, flags_of(out, x), dim, _total)
+    return _reduced(out, flags_of(out, x), dim, _total, sum)
 
 
 def _extreme(sign: int) -> _Fold:
@@ -177,7 +189,11 @@ def _places(x: Contents, dim: Any) -> Pieces:
 def _utmost(out: Target, x: Contents, dim: Any, sign: int) -> Pieces | None:
     if out.which:
         return _places(x, dim)
-    return None if x.dtype.is_float else _reduced(out, x, dim, _extreme(sign))
+    return (
+        None
+        if x.dtype.is_float
+        else _reduced(out, x, dim, _extreme(sign), max if sign > 0 else min)
+    )
 
 
 @recipe("amax", "max.default", "max.dim")
@@ -201,7 +217,9 @@ def _file_quantifier(name: str, sign: int) -> None:
     @recipe(name)
     def quantifier(out: Target, x: Contents, dim: Any = None, keepdim: bool = False) -> Pieces:
         flags = flags_of(out, x)
-        return flags.pieces if dim == () else _reduced(out, flags, dim, fold)
+        return (
+            flags.pieces if dim == () else _reduced(out, flags, dim, fold, max if sign > 0 else min)
+        )
 
 
 _file_quantifier("any", 1)

@@ -12,7 +12,7 @@ from ..formulas.floats import Enclosure
 from ..formulas.integers import truth
 from ..formulas.pieces import Piece
 from ..formulas.reading import contents_of
-from ..formulas.search import at_a_corner, somewhere
+from ..formulas.search import at_a_corner, somewhere, visited
 from ..formulas.tables import internal_calls
 from ..values import Dense
 from .elements_distinct import distinct_values
@@ -91,6 +91,8 @@ def _require_piece(
 ) -> Bool:
     """Require what the piece surely needs, and return where it may still leave the range."""
     found = reach(ctx.facts, piece, sizes)
+    if None in (found.least, found.greatest) and _may_leave(ctx, found, low, high) is not False:
+        found = visited(piece, sizes) or found
     if found.greatest is not None and high is not None:
         fits = implies(found.when, le(found.greatest, high))
         ctx.require(fits, "indices reach {}, and {}", found.greatest, what)

@@ -7,6 +7,7 @@ import torch
 from torch.nn.functional import embedding, pad
 
 from shapeproof.analyzer.analysis import analyze
+from shapeproof.solvers import holds
 from support.oracle import analyze_function, assert_agrees, grid, guard_texts
 
 
@@ -225,4 +226,47 @@ def test_a_buffer_is_read_as_far_as_a_size_reaches(places, guards):
     analysis = analyze(program, {"x": "[s]"}, (), True)
     assert guard_texts(analysis) == guards
     assert not analysis.data_conditions
+    assert_agrees(analysis, grid(analysis, range(14)))
+
+
+class Constants(torch.nn.Module):
+    def __init__(self, use):
+        super().__init__()
+        self.register_buffer("places", torch.tensor([[3, 1, 4, 1], [5, 9, 2, 6]]))
+        self.register_buffer("mask", torch.arange(12) % 5 < 2)
+        self.use = use
+
+    def forward(self, x):
+        return self.use(self, x)
+
+
+CONSTANTS = {
+    "a list": (lambda m, x: x[[0, 7, 2]], "s >= 8"),
+    "a row": (lambda m, x: x[m.places[0]], "s >= 5"),
+    "a column": (lambda m, x: x[m.places[:, 2] - m.places[:, 3]], "s >= 4"),
+    "a prefix": (
+        lambda m, x: x[m.places[1][: x.shape[0] // 4]],
+        "s <= 3 or 6 <= s <= 7 or s >= 10",
+    ),
+    "running totals": (lambda m, x: x[m.places[0].cumsum(0)], "s >= 10"),
+    "a mask": (lambda m, x: x.narrow(0, 0, m.mask.nonzero().shape[0]), "s >= 6"),
+    "repeats": (
+        lambda m, x: x.narrow(0, 0, m.places[0].repeat_interleave(m.places[0]).numel()),
+        "s >= 9",
+    ),
+    "distinct values": (lambda m, x: x.narrow(0, 0, m.places.unique().shape[0]), "s >= 7"),
+}
+
+
+@pytest.mark.parametrize("name", CONSTANTS)
+def test_constants_give_exact_guards(name):
+    use, valid = CONSTANTS[name]
+    dynamic = ({0: torch.export.Dim.AUTO},)
+    program = torch.export.export(Constants(use), (torch.ones(13),), dynamic_shapes=dynamic)
+    analysis = analyze(program, {"x": "[s]"}, (), True)
+    assert not analysis.data_conditions
+    for size in range(14):
+        assert all(holds(g.condition, {"s": size}) for g in analysis.guards) == eval(
+            valid, {"s": size}
+        )
     assert_agrees(analysis, grid(analysis, range(14)))

@@ -30,6 +30,13 @@ def factory(b):
     )
 
 
+@step(2)
+def constant(b):
+    """Adding a symbolic zero keeps the tracer from folding what follows."""
+    rows = [[b.rng.randint(-1, 5) for _ in range(4)] for _ in range(b.pick(1, 2))]
+    return f"aten.add.Tensor(torch.tensor({b.pick(rows, rows[0])}), {b.size()} * 0)"
+
+
 @step(4)
 def reorder(b):
     x = b.tensor()

@@ -43,8 +43,8 @@ def _points(analysis, home, rng, count):
 def _inputs(analysis, point, seed):
     inputs = example_inputs(analysis.binder, point, seed)
     generator = torch.Generator().manual_seed(seed)
-    for tensor in inputs:
-        if not tensor.is_floating_point():
+    for item, tensor in zip(analysis.program.graph.inputs, inputs):
+        if item.kind == "user" and not tensor.is_floating_point():
             stored = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage())
             stored.random_(0, 2, generator=generator)
     return inputs
@@ -76,7 +76,7 @@ def _elements_differ(analysis, ctx, point, inputs):
 def _misplaced_data_conditions(analysis):
     """An index that no input's contents reach must never be excused as a condition on contents."""
     graph = analysis.program.graph
-    tainted = {item.name for item in graph.inputs}
+    tainted = {item.name for item in graph.inputs if item.kind == "user"}
     for node in graph.nodes:
         if any(ref.name in tainted for ref in node.refs) and not _READS_NO_ELEMENTS.search(node.op):
             if "_." in node.op:
