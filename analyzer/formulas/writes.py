@@ -35,7 +35,8 @@ def after_write(
             if dim is not None:
                 indices[dim] = distance // step
     elif (runs := _runs(out, written.sizes, written_at, out.sizes, layout)) is not None:
-        return written.at([s if d is None else s + k * out.indices[d] for s, k, d in runs])
+        indices = [s if d is None else s + k * out.indices[d] for s, k, d in runs]
+        hit = inside(written.sizes, ())
     elif written_at.strides == contiguous_strides(written.sizes):
         place = layout.offset - written_at.offset + total(map(mul, out.indices, layout.strides))
         hit = all_of(ge(place, 0), lt(place, product(written.sizes)))

@@ -141,6 +141,17 @@ def test_an_index_fits_a_table_of_symbolic_size():
     assert_agrees(analysis, grid(analysis, range(5), n=range(9)))
 
 
+def test_a_write_to_an_empty_view_changes_nothing():
+    def first(x, w):
+        index = steps(x)
+        head = index[0]
+        index[:-1].add_(16)
+        return embedding(head, w)
+
+    analysis = analyze_function(first, "[s]", "[16, 2]")
+    assert_agrees(analysis, grid(analysis, range(4)))
+
+
 def test_a_window_table_built_in_place_is_exact():
     analysis = analyze_function(lambda x, w: embedding(grid_offsets(x), w), "[3]", "[n, 2]")
     assert guard_texts(analysis) == ["n >= 25"]
