@@ -41,6 +41,8 @@ def call_higher_order(graph: Graph, node: Node, args: Sequence[Any], kwargs: dic
     if name in _WRAP_AN_OPERATOR:
         args[_WRAP_AN_OPERATOR[name]] = resolve_op(args[_WRAP_AN_OPERATOR[name]])
         return resolve_op(node.op)(*args, **kwargs)
+    if name == "flat_apply":
+        return resolve_op(node.op)(*args, **kwargs)
     if name == "while_loop":
         args[0] = _bare(args[0])
     elif name == "flex_attention":

@@ -6,11 +6,12 @@ first, each given a gradient with its result's sizes, at all the sizes where the
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ...solvers import Bool, any_of
+from ...solvers import Bool, all_of, any_of
 from ...solvers.facts import Facts
 from ..context import Context, UnsupportedError
 from ..effects import Advice, Concern, DataCondition, Doubt, Requirement
@@ -97,6 +98,12 @@ def _context_after(walk: Propagation, forward: list[Any]) -> Context:
     return ctx
 
 
+def _check_where(ctx: Context, when: Bool, check: Callable[[], None]) -> None:
+    if outcome := ctx.attempt(check, when):
+        for effect in outcome.effects:
+            ctx.record(effect._replace(when=all_of(when, effect.when)))
+
+
 def _in_backward(effect: Any) -> Any:
     if not isinstance(effect, Requirement) or effect.advice or effect.kind == "definition":
         return effect
@@ -140,15 +147,10 @@ def with_backward(walk: Propagation) -> Propagation:
             if _is_checked_here(step):
                 ctx.site, ctx.paths_left = step.site, MAX_PATHS
                 check = partial(_check_step, ctx, flow, position, overwrites)
-                if outcome := ctx.attempt(check, step.when):
-                    ctx.commit([outcome], partial(_where, step))
+                _check_where(ctx, step.when, check)
         settled = not any(isinstance(e, Doubt) for e in (*forward, *ctx.effects))
     except DeadPath:
         settled = False
     walk.program.notes = [*walk.program.notes, *_summary(flow, reached, settled)]
     found = [_in_backward(e) for e in ctx.effects if not isinstance(e, DataCondition | Concern)]
     return replace(walk, effects=[*forward, *found])
-
-
-def _where(step: Step, index: int) -> Bool:
-    return step.when

@@ -92,7 +92,7 @@ class Flow:
             return
         self._known.add(value)
         if value in self._walk.state.get("module weights", ()):
-            self.leaves[value] = f"a weight of {user.site.path} {list(value.sizes)}"
+            self.leaves[value] = f"weight {len(self.leaves)}, of {user.site.path}"
             self._needing.add(value)
             return
         home = self._homes.get(value, user.site.path)

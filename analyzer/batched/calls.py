@@ -211,7 +211,8 @@ def call_per_example(
     if name in _NOT_PER_EXAMPLE or op == "aten.repeat_interleave.self_Tensor":
         ctx.doubt(f"vmap does not simply run aten.{name} on each example")
     followed = any(x.one.elements not in (DATA, UNKNOWN) for x in operands)
-    if followed or not (is_pointwise(op) or name in _RUN_ON_EMPTY_BATCHES):
+    broadcasts = is_pointwise(op) and all(x.ndim for x in operands)
+    if followed or not (broadcasts or name in _RUN_ON_EMPTY_BATCHES):
         empty = any_of(*[eq(batch.size, 0) for batch in batches])
         ctx.doubt("what vmap does with an empty batch differs by operator", empty)
     run = _Call(ctx, op, args, kwargs, batches).run

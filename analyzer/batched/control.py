@@ -8,7 +8,7 @@ from typing import Any
 
 from ...solvers import all_of, eq, not_
 from ..context import Context, UnsupportedError
-from ..effects import Advice, Requirement, Site
+from ..effects import Advice
 from ..graph import Graph
 from ..rules.control.cond import branch_on, mismatches, report_mismatches
 from ..rules.control.subgraphs import UNSUPPORTED_UNDER_VMAP, run, under_modes
@@ -57,11 +57,13 @@ def _report_lost_outputs(ctx: Context, count: int, checked: bool) -> None:
     )
     if checked:
         ctx.fail("{}", words, advice=_LOST)
-    site = ctx.site
-    for node in ctx.graph.nodes:
-        if node.op == "operator.getitem" and node.refs[0].name == site.node.name and node.args[1]:
-            ctx.record(Requirement(True, Site(node, site.prefix), False, words, advice=_LOST))
-    ctx.warn(True, _LOST.code, _LOST.message, notes=(words,), help=_LOST.help)
+    name = ctx.site.node.name
+    used = any(
+        node.op == "operator.getitem" and getattr(node.args[0], "name", "") == name and node.args[1]
+        for node in ctx.graph.nodes
+    )
+    severity = "error" if used else "warning"
+    ctx.warn(True, _LOST.code, _LOST.message, severity=severity, notes=(words,), help=_LOST.help)
 
 
 def _selected(

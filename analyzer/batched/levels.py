@@ -11,7 +11,7 @@ from ..effects import Advice
 from ..rules.control.subgraphs import under_modes
 from ..torch_private.transforms import MARKERS
 from ..values import Dense, Unknown, Value, tensors_in
-from .value import Batch, Batched, with_batch, without_batch
+from .value import Batch, Batched, batches_of, with_batch, without_batch
 
 _SIZES_DIFFER = Advice(
     "vmap-batch-size",
@@ -132,4 +132,16 @@ def remove_batch_dim(ctx: Context, x: Any, size: Size, dim: int) -> Value:
         if not isinstance(x, Unknown):
             ctx.doubt("vmap returns something other than a dense tensor")
         return Unknown()
-    return without_batch(x, batch._replace(size=size), ctx.dim(dim, x.ndim + 1))
+    dim = ctx.dim(dim, x.ndim + 1)
+    if dim == 0 or any(own.level == batch.level for own in batches_of(x)):
+        return without_batch(x, batch._replace(size=size), dim)
+    # PyTorch expands a result that no example has a part in without first giving it the new dim.
+    ctx.warn(
+        True,
+        "vmap-out-dim",
+        "vmap misplaces the batch of a result that does not depend on the mapped inputs",
+        notes=(f"with out_dims={dim}, its first {dim} dims are matched with the wrong sizes",),
+        help="use out_dims=0 or None for this result",
+    )
+    expanded: Value = ctx.call("expand.default", x, (*x.sizes[:dim], size, *x.sizes[dim:]))
+    return expanded

@@ -14,6 +14,7 @@ EXIT_VMAP = f"{MARKERS}_vmap_decrement_nesting"
 ADD_BATCH_DIM = f"{MARKERS}_add_batch_dim"
 REMOVE_BATCH_DIM = f"{MARKERS}_remove_batch_dim"
 LOAD_DECOMPOSITIONS = f"{MARKERS}lazy_load_decompositions"
+MOD_INDEX = "torch._dynamo._trace_wrapped_higher_order_op.ModIndex"
 GRAD_SWITCH = "function.torch._C._set_grad_enabled"
 INFERENCE_SWITCHES = {
     "function.torch.autograd.grad_mode._enter_inference_mode": 1,
@@ -30,10 +31,16 @@ def unwrap_batched(tensor: Any) -> tuple[Any, int, int]:
 
 @contextmanager
 def closing_vmaps() -> Iterator[None]:
-    """Close the vmaps that failing code leaves open, which would break all later calls."""
-    functorch = private("torch._C:_functorch")
+    """Close the vmaps and autocast regions that failing code leaves open for all later calls."""
+    torch, functorch = private("torch"), private("torch._C:_functorch")
     depth = functorch.get_dynamic_layer_stack_depth()
+    casts = [
+        (d, torch.is_autocast_enabled(d), torch.get_autocast_dtype(d)) for d in ("cpu", "cuda")
+    ]
     try:
         yield
     finally:
         functorch.pop_dynamic_layer_stack_and_undo_to_depth(depth)
+        for device, enabled, dtype in casts:
+            torch.set_autocast_enabled(device, enabled)
+            torch.set_autocast_dtype(device, dtype)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import permutations, product
 from typing import Any, NamedTuple
 
 from ....solvers import Bool, all_of, any_of, gt, lt, not_, text
 from ...context import Context
+from ...describe import likeliest_layout
 from ...effects import Advice, Concern, Site
 from ...graph import Graph
 from ...paths import Outcome
@@ -36,18 +38,23 @@ def _described(value: Any) -> str:
 
 
 def _orders_differ(first: Dense, second: Dense) -> Bool:
-    """Two dims that are long in both lie in opposite orders, whichever layouts apply."""
-    if len(first.form.layouts) > 1 or len(second.form.layouts) > 1:
+    """Two dims that are long in both lie in opposite orders."""
+    if not (first.form.settled and second.form.settled):
         return False
-    a, b = first.form.layouts[0].strides, second.form.layouts[0].strides
     long = [all_of(gt(n, 1), gt(m, 1)) for n, m in zip(first.sizes, second.sizes)]
-    dims = range(first.ndim) if a != b else ()
     return any_of(
         *[
-            all_of(long[d], long[e], gt(a[d], a[e]), lt(b[d], b[e]))
-            for d in dims
-            for e in dims
-            if d != e
+            all_of(
+                a.when,
+                b.when,
+                long[d],
+                long[e],
+                gt(a.strides[d], a.strides[e]),
+                lt(b.strides[d], b.strides[e]),
+            )
+            for a, b in product(first.form.layouts, second.form.layouts)
+            if a.strides != b.strides
+            for d, e in permutations(range(first.ndim), 2)
         ]
     )
 
@@ -69,7 +76,7 @@ def _compare(position: int, first: Any, second: Any, layouts: bool) -> Iterator[
             yield Mismatch(True, differing(what, a, b), f"give both outputs the same {what}")
             return
     if layouts and type(first) is Dense and type(second) is Dense:
-        strides = [list(x.form.layouts[0].strides) for x in (first, second)]
+        strides = [list(likeliest_layout(x).strides) for x in (first, second)]
         words = differing("stride order", *strides)
         yield Mismatch(_orders_differ(first, second), words, "call .contiguous() on both", False)
 

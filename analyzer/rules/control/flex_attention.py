@@ -12,6 +12,7 @@ from ...elementwise import with_open_strides
 from ...graph import Graph
 from ...layout import gapless_order
 from ...registry import rule
+from ...torch_private.transforms import MOD_INDEX
 from ...values import Dense, as_data, new_dense, ordered_strides
 from .subgraphs import is_mapped, run, under_modes
 
@@ -59,6 +60,14 @@ def _require_operands(ctx: Context, query: Dense, key: Dense, value: Dense) -> N
     ctx.require(eq(heads % key_heads, 0), words, heads, key_heads)
     ctx.require_equal(width, key_width, "the query has width {}, and the key {}", width, key_width)
     ctx.require(ge(length, 1), "there must be a key to attend to")
+
+
+@rule("higher_order.flat_apply")
+def flat_apply(ctx: Context, function: Any, spec: Any, /, *operands: Any) -> Any:
+    """Export keeps a modifier's `table[index]` as a call of an autograd function."""
+    if operands[:1] != (MOD_INDEX,):
+        raise UnsupportedError("it calls Python code")
+    return ctx.call("index.Tensor", operands[1], operands[2:])
 
 
 @rule("higher_order.flex_attention")
