@@ -1,0 +1,226 @@
+"""The HTML report in headless Chromium."""
+
+import os
+import shutil
+from itertools import product
+
+import pytest
+import torch
+import torch.nn.functional as F
+from playwright.sync_api import sync_playwright
+
+from shapeproof.analyzer.graph import Graph, Input, Node, Program, Ref
+from shapeproof.reports import html
+from shapeproof.reports.html_plot import Terms
+from shapeproof.reports.render import Unfinished
+from shapeproof.solvers import (
+    any_of,
+    eq,
+    ge,
+    holds,
+    ite,
+    lt,
+    maximum,
+    minimum,
+    real,
+    symbol,
+    to_int,
+)
+from shapeproof.solvers.functions import Operator
+from shapeproof.solvers.ragged import INDEX, Element, for_all, max_of, sum_of
+from support.command import shapeproof
+from support.logs import LOGS
+from support.programs import export
+from support.reports import view
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on the PATH")
+
+STATE_AT = """([x, y]) => {
+  const svg = document.querySelector(".chart > svg"), box = svg.querySelector(".frame").getBBox();
+  const at = new DOMPoint(box.x + x * box.width, box.y + (1 - y) * box.height);
+  return [...svg.querySelectorAll(".region")].find((r) => r.isPointInFill(at)).classList[1];
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    arguments = ["--disable-background-networking", *["--no-sandbox"] * (os.geteuid() == 0)]
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=CHROMIUM, args=arguments)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens results or a finished page. No script may fail, and nothing else may be loaded."""
+    page, file = browser.new_page(offline=True), tmp_path / "report.html"
+    errors, requests = [], set()
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: requests.add(request.url))
+
+    def opened(*results):
+        finished = isinstance(results[0], str)
+        file.write_text(results[0] if finished else html.document([*map(html.section, results)]))
+        page.goto(file.as_uri())
+        return page
+
+    yield opened
+    page.close()
+    assert errors == []
+    assert requests == {file.as_uri()}
+
+
+@pytest.fixture(scope="module")
+def lookup():
+    """It needs `x_1 <= 300`, which PyTorch misses, and PyTorch records `x_0 >= 6` needlessly."""
+
+    def function(x):
+        rows = F.embedding(torch.arange(x.shape[1]), torch.ones(300, 2))
+        return rows if x.shape[0] > 5 else -rows
+
+    return view(export(function, torch.ones(8, 9)))
+
+
+def reading(page):
+    return page.locator(".plot output").get_attribute("data-state")
+
+
+def set_point(page, **values):
+    for name, value in values.items():
+        page.locator(".point").get_by_label(name).fill(str(value))
+
+
+def test_the_verdict_comes_first_and_guards_have_their_lines(show, lookup):
+    page = show(lookup)
+    assert page.inner_text("body").split()[0] == "refuted"
+    guard = page.locator(".guard")
+    assert "x_1 <= 300" in guard.locator("summary").inner_text()
+    assert "return function(x)" in guard.locator("pre").inner_text()
+    assert guard.locator(".box.source .name").text_content() == "x"
+    assert page.inner_text("#t1-recorded .tag") == "stricter"
+    guard.locator(".culprit").press("Enter")
+    assert page.locator(".node td:nth-child(3)").all_inner_texts() == ["aten.embedding.default"]
+
+
+def test_the_plot_shows_all_four_regions_in_their_corners(show, lookup):
+    page = show(lookup)
+    corners = [page.evaluate(STATE_AT, list(at)) for at in product((0.1, 0.9), repeat=2)]
+    assert corners == ["strict", "fine", "caught", "bug"]
+    fills = page.eval_on_selector_all(
+        ".chart > svg .region", "all => all.map((region) => getComputedStyle(region).fill)"
+    )
+    assert sum(fill.startswith("url(") for fill in fills) == 3  # Patterns, beside the colours.
+
+
+def test_the_plot_is_driven_by_keyboard(show, lookup):
+    page = show(lookup)
+    assert reading(page) == "bug"
+    chart = page.locator(".chart > svg")
+    chart.press("ArrowLeft")
+    assert reading(page) == "fine"
+    chart.press("ArrowDown")
+    assert "x_0 >= 6" in page.inner_text(".plot output")
+    page.select_option("[data-axis=y] select", "")
+    assert page.evaluate(STATE_AT, [0.1, 0.5]) == "strict"
+    set_point(page, x_0=6)
+    assert page.evaluate(STATE_AT, [0.1, 0.5]) == "fine"
+    page.select_option("[data-axis=y] select", "x_1")
+    assert page.input_value("[data-axis=x] select") == "x_0"
+
+
+def test_sizes_that_must_be_equal_move_together(show):
+    page = show(view(export(lambda x, y: torch.stack([x, y]), torch.ones(4), torch.ones(4))))
+    set_point(page, x_0=7)
+    assert reading(page) == "fine"
+    page.uncheck(".tie input")
+    set_point(page, x_0=8)
+    assert reading(page) == "caught"
+
+
+def test_the_page_evaluates_conditions_as_python_does(show, lookup):
+    a, b = symbol("a"), symbol("b")
+    length = Element("n", 0)(INDEX, a)
+    sizes = [a // b, a % b, (a - 2) // 3, minimum(a * b, 2) + maximum(a, b), ite(lt(a, b), a, -b)]
+    sizes += [Operator(sign)(a, b) for sign in ("**", "&", "|", "^")]
+    sizes += [to_int(real("*", 0.7, a), how) for how in ("trunc", "floor", "ceil", "round")]
+    sizes += [to_int(real("/", real("*", 0.1, 5 * a), b), "round"), (a * 2**70 + b) % 7]
+    sizes += [to_int(real("sqrt", a), "floor"), sum_of(b, length), max_of(b, length * a)]
+    conditions = [ge(size, bound) for size in sizes for bound in range(-3, 4)]
+    conditions += [any_of(eq(b, 0), eq(a % b, 0)), for_all(b, ge(length, a)), True, False]
+    points = [{"a": x, "b": y, "n": 2} for x, y in product(range(-5, 6), repeat=2)]
+    terms = Terms()
+    rows = [terms.add(condition) for condition in conditions]
+    found = show(lookup).evaluate(
+        """([terms, rows, points]) => points.map((point) => rows.map(
+             compileTerms(terms)(new Map(Object.entries(point).map(([k, v]) => [k, BigInt(v)])))
+           ).map(Number).join(""))""",
+        [terms.rows, rows, points],
+    )
+    assert found == ["".join(str(int(holds(c, point))) for c in conditions) for point in points]
+
+
+def chain(count, meta, name="chain", prefix="relu"):
+    names = ["x", *[f"{prefix}_{k}" for k in range(count)]]
+    nodes = [
+        Node(names[k + 1], "aten.relu.default", (Ref(names[k]),), {}, meta(k)) for k in range(count)
+    ]
+    nodes.append(Node("view", "aten.view.default", (Ref(names[-1]), (-1, 4)), {}, meta(count)))
+    graph = Graph("main", (Input("x"),), tuple(nodes), (Ref("view"),))
+    return view(Program(name, graph), {"x": "[n]"})
+
+
+def test_ten_thousand_nodes_are_searched_with_few_rows_in_the_page(show):
+    page = show(chain(10_000, lambda k: {"nn_module_stack": f"key,blocks.{k // 100},Block"}))
+    assert page.locator(".nodes tr").count() < 300
+    page.get_by_text("Show more").click()
+    assert page.locator(".nodes tr").count() > 300
+    page.keyboard.press("/")
+    page.keyboard.insert_text("RELU_9876")
+    assert page.inner_text(".nodes output") == "1 of 10002"
+    heading = page.locator(".module button")
+    assert heading.inner_text().startswith("blocks.98 (Block)")
+    heading.press("Enter")
+    assert page.locator(".node").count() == 0
+    page.keyboard.press("Enter")
+    assert page.locator(".node").count() == 1
+
+
+def test_names_and_source_text_stay_text(show):
+    markup = "</script><!--<b id=made>&amp;'é"
+    meta = {
+        "stack_trace": f'File "{markup}.py", line 1, in {markup}\n    y = "{markup}"\ud800',
+        "nn_module_stack": {"key": (markup, "Block")},
+    }
+    page = show(
+        chain(2, lambda k: meta, markup, markup.replace("/", "")),
+        Unfinished(markup, "error", markup),
+    )
+    assert page.locator("#made").count() == 0
+    for place in (".target", ".finding pre", ".module:not(:first-child)", "#t2 p", ".overview a"):
+        assert markup in page.locator(place).first.inner_text()
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_theme_follows_the_system_until_it_is_switched(show, lookup, scheme):
+    page = show(lookup)
+    page.emulate_media(color_scheme=scheme)
+    is_dark = "getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] < 128"
+    assert page.evaluate(is_dark) == (scheme == "dark")
+    page.press("#theme", "Enter")
+    assert page.evaluate(is_dark) != (scheme == "dark")
+
+
+def test_the_timeline_links_each_recompilation_to_its_row(show):
+    page = show(shapeproof("explain", LOGS / "trace_compile.log.gz", "--format", "html").out)
+    first, second = (bar.bounding_box() for bar in page.locator(".timeline a").all())
+    assert first["x"] + first["width"] <= second["x"]
+    page.locator(".timeline a").last.press("Enter")
+    assert "python-branch" in page.inner_text("tr:target")
+
+
+def test_operators_are_searched(show):
+    page = show(shapeproof("ops", "--format", "html").out)
+    page.fill("[type=search]", "aten.baddbmm")
+    assert page.locator("tbody tr:visible td:first-child").all_inner_texts() == ["aten.baddbmm"]
