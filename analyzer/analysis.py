@@ -192,7 +192,7 @@ def bind(
 def conclude(walk: Propagation, trust_fallback: bool = False) -> Analysis:
     """Derive the guards of a walk, and judge them."""
     binder, prover = walk.binder, walk.prover
-    declaration = Declaration(binder)
+    declaration = Declaration(binder, walk.effects)
     inhabited = require_consistent(binder.domain, "the specs and assumptions", prover)
     if binder.assumptions:
         both = [*binder.domain, *declaration.conditions]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
@@ -14,11 +14,10 @@ from ..solvers.prover import Prover, independent_groups
 from ..solvers.simplify import simplify_guards
 from .analysis import Analysis
 from .binding import Binder
+from .declaration import guard_formulas
 from .diagnosis import inputs_at
-from .graph import Frame, RecordedGuard, TensorMeta
+from .graph import Frame
 from .layout_audit import layout_findings
-from .readers.declared import guard_condition, input_lookup
-from .values import Dense
 
 _MAX_PROVED_GROUP = 64  # Larger groups are reduced by ranges alone, which keeps the time linear.
 
@@ -53,34 +52,15 @@ class Entry:
         }
 
 
-def _guard_formulas(binder: Binder, guards: Sequence[RecordedGuard]) -> Iterator[Bool | None]:
-    find = input_lookup(binder.program.graph.inputs)
-
-    def lookup(path: Any) -> Any:
-        item = find(path)
-        value = None if item is None else binder.values[item.name]
-        if not isinstance(value, Dense):
-            return value if isinstance(value, int) or symbols_of(value) else None
-        layout = value.form.layouts[0]
-        return TensorMeta(value.dtype, value.device, value.sizes, layout.strides, layout.offset)
-
-    for guard in guards:
-        # Read afresh where possible: over PyTorch's symbols, an equality of two sizes is just True.
-        formula = guard_condition(guard.source, lookup)
-        if formula is None and guard.condition is not None:
-            formula = binder.recorded.translate(guard.condition)
-        yield formula
-
-
 def recorded_entries(binder: Binder) -> list[Entry]:
     program = binder.program
     guards = program.read_guards()
     entries = [
         Entry(guard.source, formula, guard.enforced, guard.frame)
-        for guard, formula in zip(guards, _guard_formulas(binder, guards))
+        for guard, formula in zip(guards, guard_formulas(binder, guards, specs=True))
     ]
     for recorded, low, high in program.ranges:
-        size = binder.recorded.translate(recorded)
+        size = binder.recorded.size_for(recorded)
         if low is not None and (low > 2 or program.enforces_small_minimum):
             entries.append(Entry(f"{recorded} >= {low}", None if size is None else ge(size, low)))
         if high is not None:

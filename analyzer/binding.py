@@ -22,12 +22,11 @@ from ..solvers import (
     ite,
     le,
     product,
-    substitute,
     symbol,
     symbol_name,
     symbols_of,
 )
-from ..solvers.cond import Junction, Literal, linear_in
+from ..solvers.cond import Junction, Literal
 from ..solvers.expr import cached
 from ..solvers.parsing import parse_condition
 from . import elements
@@ -35,6 +34,7 @@ from .dtypes import FLOAT32
 from .graph import Input, Program, TensorMeta
 from .layout import Order, format_order, gapless_order
 from .specs import Spec
+from .torch_symbols import TorchSymbols
 from .values import (
     Dense,
     Form,
@@ -50,43 +50,6 @@ from .values import (
 )
 
 _SPEC_FORMATS = {"contiguous": "contiguous_format"}
-
-
-class TorchSymbols:
-    """PyTorch's symbols (`s77`) in terms of ours, and the equalities that sharing them implies."""
-
-    def __init__(self) -> None:
-        self.values: dict[str, Size] = {}
-        self._pairs: list[tuple[Size, Size]] = []
-
-    def equate(self, recorded: Size, ours: Size) -> None:
-        name = symbol_name(recorded)
-        if name is not None and name not in self.values:
-            self.values[name] = ours
-        else:
-            self._pairs.append((recorded, ours))
-
-    def solve(self) -> None:
-        """Work out the symbols that occur only inside sizes such as `2*s0 + 1`."""
-        for recorded, ours in self._pairs:
-            missing = sorted(symbols_of(recorded) - self.values.keys())
-            if len(missing) == 1 and isinstance(recorded, Expr):
-                line = linear_in(recorded, missing[0])
-                if line is not None and line[0]:
-                    self.values[missing[0]] = (ours - substitute(line[1], self.values)) // line[0]
-
-    def translate(self, value: Any) -> Any:
-        """The value over our symbols, or None if it has one that no input determines."""
-        known = all(name in self.values for name in symbols_of(value))
-        return substitute(value, self.values) if known else None
-
-    def fixed(self) -> list[tuple[int, Size]]:
-        """The sizes that the example fixed and a spec made symbolic."""
-        return [(n, ours) for n, ours in self._pairs if isinstance(n, int) and n != ours]
-
-    def equalities(self) -> list[Bool]:
-        pairs = [(self.translate(recorded), ours) for recorded, ours in self._pairs]
-        return [eq(ours, recorded) for recorded, ours in pairs if recorded is not None]
 
 
 @cached
@@ -123,7 +86,10 @@ def _match_specs(inputs: Sequence[Input], specs: Mapping[str, Spec]) -> dict[str
 class Binder:
     """Makes the input values, and holds what is assumed of their symbols."""
 
-    def __init__(self, program: Program, specs: Mapping[str, Spec], allow_empty: bool) -> None:
+    def __init__(
+        self, program: Program, specs: Mapping[str, Spec], allow_empty: bool, signed: bool = False
+    ) -> None:
+        self._signed = signed  # Integer arguments may be negative.
         self.program, self.allow_empty = program, allow_empty
         self.specs = _match_specs(program.graph.inputs, specs)
         self.symbols: dict[str, None] = {}  # In order of appearance.
@@ -255,7 +221,13 @@ class Binder:
             if shared is not None and self.program.kind != "export":
                 return shared
             example = self.program.hints.get(symbol_name(recorded) or "", 1)
-            low = None if example < 0 else 0 if self.allow_empty or example == 0 else 1
+            low = (
+                None
+                if example < 0 or self._signed
+                else 0
+                if self.allow_empty or example == 0
+                else 1
+            )
             ours = self.new_symbol(label, low)
             self.kept.equate(recorded, ours)
             self.recorded.equate(recorded, ours)

@@ -2,26 +2,94 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
-from ..solvers import Bool, ge, le
+from ..solvers import Bool, Expr, Size, eq, ge, le, symbol_name, symbols_of
+from ..solvers.cond import linear_in
 from .binding import Binder
+from .effects import Effect, Requirement
+from .graph import RecordedGuard, TensorMeta
+from .readers.declared import guard_condition, input_lookup
+from .values import Dense
+
+# `harden` starts the message of each check with this.
+DOOR_CHECK = "shapeproof: the program needs "
+
+
+def guard_formulas(
+    binder: Binder, guards: Sequence[RecordedGuard], specs: bool
+) -> Iterator[Bool | None]:
+    """PyTorch's guards over our symbols. Those on inputs with a spec are None, unless `specs`."""
+    find = input_lookup(binder.program.graph.inputs)
+    named = []
+
+    def lookup(path: Any) -> Any:
+        item = find(path)
+        if item is None:
+            return None
+        named.append(item.name)
+        value = binder.values[item.name]
+        if not isinstance(value, Dense):
+            return value if isinstance(value, int) or symbols_of(value) else None
+        layout = value.form.layouts[0]
+        return TensorMeta(value.dtype, value.device, value.sizes, layout.strides, layout.offset)
+
+    for guard in guards:
+        # Read afresh: over PyTorch's symbols, a relation between two sizes is often just True.
+        named.clear()
+        formula = guard_condition(guard.source, lookup)
+        if not specs and any(name in binder.specs for name in named):
+            formula = None
+        elif formula is None and guard.condition is not None:
+            formula = (binder.recorded if specs else binder.kept).translate(guard.condition)
+        yield formula
+
+
+def _checked_by_guard_code(pairs: Sequence[tuple[Size, Size]], ranged: set[Size]) -> Iterator[Bool]:
+    """The relations between dims that `module()` derives for a program with sample inputs."""
+    first: dict[Size, Size] = {}
+    roots: dict[str, tuple[int, Size]] = {}
+    pairs = [(recorded, ours) for recorded, ours in pairs if recorded in ranged]
+    bare = {symbol_name(recorded) for recorded, _ in pairs}
+    for recorded, ours in pairs:
+        yield eq(first.setdefault(recorded, ours), ours)
+        (name, *others) = symbols_of(recorded)
+        line = linear_in(recorded, name) if isinstance(recorded, Expr) else None
+        if line is not None and line[0] and not others and name not in bare:
+            slope, scaled = roots.setdefault(name, (line[0], ours - line[1]))
+            yield eq(scaled * line[0], (ours - line[1]) * slope)
 
 
 class Declaration:
-    """What PyTorch checks of the inputs that have no spec. It never simplifies our guards."""
+    """What a program checks of the inputs that have no spec. It never simplifies our guards."""
 
-    def __init__(self, binder: Binder) -> None:
+    def __init__(self, binder: Binder, effects: Sequence[Effect] = ()) -> None:
         self._binder = binder
         self._program = binder.program
+        stated = [effect for effect in effects if isinstance(effect, Requirement)]
+        self._door = [r.formula for r in stated if r.template.startswith(DOOR_CHECK)]
+
+    def _equalities(self) -> list[Bool]:
+        kept, program = self._binder.kept, self._program
+        if program.kind != "export":
+            return kept.equalities()
+        if program.has_sample_inputs:
+            return list(_checked_by_guard_code(kept.pairs, {size for size, _, _ in program.ranges}))
+        return kept.equalities(most_symbols=1)
 
     @cached_property
     def bounds(self) -> list[Bool]:
-        """The enforced ranges and the equalities between sizes."""
-        kept = self._binder.kept
-        conditions = kept.equalities()
+        """All but the guards, which are slow to read. The checks of `harden` count."""
+        return [*self.before_graph, *self._door]
+
+    @cached_property
+    def before_graph(self) -> list[Bool]:
+        """The enforced ranges, and the equalities between sizes."""
+        conditions = self._equalities()
         for recorded, low, high in self._program.ranges:
-            size = kept.translate(recorded)
+            size = self._binder.kept.size_for(recorded)
             if size is None:
                 continue
             if low is not None and (low > 2 or self._program.enforces_small_minimum):
@@ -31,22 +99,15 @@ class Declaration:
         return [condition for condition in conditions if condition is not True]
 
     @cached_property
-    def _guards(self) -> tuple[list[Bool], list[str], int]:
-        """The enforced guards, those that could not be read, and how many are not enforced."""
-        conditions, unread, unenforced = [], [], 0
-        for guard in self._program.read_guards() if self._binder.kept.values else ():
-            if not guard.enforced:
-                unenforced += 1
-            elif guard.condition is None:
-                unread.append(guard.source)
-            elif (condition := self._binder.kept.translate(guard.condition)) is not None:
-                conditions.append(condition)
-        return conditions, unread, unenforced
+    def _enforced(self) -> list[RecordedGuard]:
+        guards = self._program.read_guards() if self._binder.kept.pairs else ()
+        return [guard for guard in guards if guard.enforced]
 
-    @property
+    @cached_property
     def conditions(self) -> list[Bool]:
-        return [*self.bounds, *self._guards[0]]
+        formulas = guard_formulas(self._binder, self._enforced, specs=False)
+        return [*self.bounds, *[formula for formula in formulas if formula is not None]]
 
     @property
     def unread(self) -> list[str]:
-        return self._guards[1]
+        return [guard.source for guard in self._enforced if guard.condition is None]

@@ -23,7 +23,10 @@ def _spelled(item: Input) -> str:
 def symbol_sources(binder: Binder) -> dict[str, str]:
     """Python for each symbol that is a size, a stride or an integer argument."""
     sources: dict[str, str] = {}
-    for item in binder.user_inputs:
+    # Tensors come first, since Dynamo also passes their sizes as inputs.
+    for item in sorted(
+        binder.user_inputs, key=lambda i: not isinstance(binder.values[i.name], Dense)
+    ):
         value, spelled = binder.values[item.name], _spelled(item)
         places: list[tuple[Any, str]] = [(value, spelled)]
         if isinstance(value, Dense):

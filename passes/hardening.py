@@ -8,19 +8,24 @@ from typing import Any
 import torch
 
 from ..analyzer.analysis import Analysis
+from ..analyzer.declaration import DOOR_CHECK
 from ..analyzer.guards import Guard
 from ..analyzer.readers.live_values import resolve_op
 from ..analyzer.remedies import symbol_sources
 from ..analyzer.torch_private import graphs
-from ..analyzer.torch_private.programs import copied_module, with_module, without_new_guards
+from ..analyzer.torch_private.programs import (
+    copied_module,
+    isolate_shape_env,
+    take_as_checked,
+    with_module,
+    without_new_guards,
+)
 from ..analyzer.values import Dense
 from ..errors import Error
 from ..solvers import any_of, eq, ge, substitute, symbol, symbol_name, symbols_of, text
 from ..solvers.facts import Facts
 from .rewriting import exact_analysis
 from .size_nodes import SizeNodes
-
-_PREFIX = "shapeproof: the program needs "
 
 
 def _message(guard: Guard, analysis: Analysis) -> str:
@@ -32,14 +37,12 @@ def _message(guard: Guard, analysis: Analysis) -> str:
     legend = " and ".join(f"{new} is {sources.get(name, name)}" for name, new in short.items())
     frame = guard.site.node.frame
     place = f"{guard.site.node.op} at {frame.location if frame else guard.site.path}"
-    return f"{_PREFIX}{text(condition)}, where {legend} (for {place})"
+    return f"{DOOR_CHECK}{text(condition)}, where {legend} (for {place})"
 
 
 def _missing(analysis: Analysis) -> list[Guard]:
     """Guards beyond the declared ranges. PyTorch's do not count, as decomposing erases them."""
     prover, door = analysis.walk.prover, [*analysis.binder.domain, *analysis.declaration.bounds]
-    added = [r for r in analysis.derived.requirements if r.template.startswith(_PREFIX)]
-    door += [requirement.formula for requirement in added]
     return [guard for guard in analysis.guards if not prover.follows(guard.condition, door)]
 
 
@@ -79,6 +82,7 @@ def harden(
             f"the graph fails on every input, at {guards[0].site.path}; no check can mend that"
         )
     if analysis is not None and guards:
+        isolate_shape_env(module)
         _add_checks(module.graph, analysis, guards, log)
     return with_module(program, module, graphs.guards_code(program))
 
@@ -103,6 +107,7 @@ def _add_checks(
     sizes = [
         name for name, (reader, *_) in sources.items() if reader is torch.ops.aten.sym_size.int
     ]
+    checked = []
     for guard in guards:
         names = sorted(symbols_of(guard.condition))
         condition = guard.condition
@@ -112,10 +117,10 @@ def _add_checks(
         message = _message(guard, analysis)
         example = sources[names[0]][0 if len(sources[names[0]]) == 1 else 1].meta["val"]
         with graph.inserting_before(first), without_new_guards(example):
-            nodes.node(
-                resolve_op("aten._assert_scalar.default"),
-                (nodes.condition(condition), message),
-                None,
-            )
+            passed = nodes.condition(condition)
+            nodes.node(resolve_op("aten._assert_scalar.default"), (passed, message), None)
+        checked.append(passed.meta["val"])
         if log is not None:
-            log(f"added a check of {message.removeprefix(_PREFIX)}")
+            log(f"added a check of {message.removeprefix(DOOR_CHECK)}")
+    for condition in checked:
+        take_as_checked(condition)

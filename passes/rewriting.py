@@ -7,8 +7,11 @@ from typing import Any
 
 import torch
 
-from ..analyzer.analysis import Analysis, analyze
+from ..analyzer.analysis import Analysis, conclude, propagate
+from ..analyzer.binding import Binder
+from ..analyzer.readers import read_target
 from ..errors import TargetError
+from ..solvers.prover import Prover
 
 
 class InexactWarning(UserWarning):
@@ -19,7 +22,9 @@ def exact_analysis(program: Any, name: str, allow_empty: bool) -> Analysis | Non
     """The analysis that a pass may act on, or None after a warning."""
     if not isinstance(program, torch.export.ExportedProgram):
         raise TargetError(f"{name} takes an ExportedProgram, and got a {type(program).__name__}")
-    analysis = analyze(program, allow_empty=allow_empty)
+    analysis = conclude(
+        propagate(Binder(read_target(program), {}, allow_empty, signed=True), Prover())
+    )
     if analysis.exact:
         return analysis
     message = f"{name} changed nothing, as the analysis is inexact: {analysis.doubts[0].reason}"

@@ -179,7 +179,7 @@ def _input_checks(analysis: Analysis) -> tuple[list[Bool], list[Any]]:
         and symbols_of(entry.formula)
         and not any(w in entry.recorded for w in _STRIDE_READERS)
     ]
-    return [*analysis.binder.domain, *analysis.declaration.bounds], usable
+    return [*analysis.binder.domain, *analysis.declaration.before_graph], usable
 
 
 def _apply(graph: Any, planner: _Planner, log: Callable[[str], object]) -> None:

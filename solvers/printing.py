@@ -129,6 +129,16 @@ def _residues(value: Literal) -> _Printed | None:
     allowed = sets.intersection(sets.preimage(value.spans, times, const), possible)
     if not allowed or allowed == possible:
         return str(bool(allowed)), _OPERAND
+    if isinstance(inner, Expr) and inner.const:
+        # (h + 3) % 4 == 3 reads better as h % 4 == 0.
+        turned = [
+            span
+            for shift in (0, divisor)
+            for span in sets.preimage(allowed, 1, inner.const - shift)
+        ]
+        unshifted = sets.intersection(sets.normalised(turned), possible)
+        if len(unshifted) == 1 or len(sets.intersection(sets.complement(unshifted), possible)) == 1:
+            inner, allowed = inner - inner.const, unshifted
     remainder = [(f"{_at(inner, _PRODUCT)} % {divisor}", _PRODUCT)]
     excluded = sets.intersection(sets.complement(allowed), possible)
     if divisor > 2 and excluded == ((excluded[0][0],) * 2,):

@@ -17,7 +17,8 @@ from .facts import Facts
 from .walk import evaluate, holds, subterms
 
 RLIMIT = 3_000_000  # z3's own count of work, so that answers repeat across machines.
-_BACKSTOP_SECONDS = 20  # Parts of z3's nonlinear solver do not count their work.
+_RLIMITS_PER_QUERY = 3  # One query may call z3 many times, for smaller or truer models.
+_BACKSTOP_SECONDS = 10  # Parts of z3's nonlinear solver do not count their work.
 _MAX_TRIED_SYMBOLS = 40
 _FIRST_POINTS = 10
 _TRIAL_POINTS = 96
@@ -108,6 +109,9 @@ class Prover:
         self.calls = 0
         self.deadline = deadline  # On `time.monotonic`; past it, z3 is no longer asked.
         self._translator: Any = None
+        self._work_done = 0  # By z3's count, in this prover's context.
+        self._work_limit: float = inf
+        self._failures = 0
         self._answers: dict[tuple[frozenset[Cond], bool], Answer] = {}
 
     def prove(self, goal: Bool, given: Iterable[Bool] = (), smallest: bool = True) -> Proof:
@@ -147,6 +151,7 @@ class Prover:
         return Answer(True, dict(sorted(model.items()))) if decided else Answer(None)
 
     def _solve_group(self, group: list[Cond], smallest: bool) -> Answer:
+        self._work_limit = self._work_done + _RLIMITS_PER_QUERY * RLIMIT
         names = sorted({name for condition in group for name in condition.symbols})
         calls = [t.args[0] for t in subterms(*group) if isinstance(t, Atom) and t.kind == "call"]
         if not calls:
@@ -168,7 +173,9 @@ class Prover:
             return Answer(False)
         answer = Answer(None) if smallest or calls else self._try_equations(group, names, facts)
         if answer.satisfiable is None:
-            answer = self._try_points(group, names, facts.known, smallest, _TRIAL_POINTS)
+            # z3 only encloses floats, so where they occur, trying points is the better search.
+            limit = _TRIAL_POINTS * (12 if calls and len(names) < 3 else 1)
+            answer = self._try_points(group, names, facts.known, smallest, limit)
         return answer if answer.satisfiable is not None else self._ask_z3(group, names, smallest)
 
     @staticmethod
@@ -234,19 +241,22 @@ class Prover:
         """One z3 call under the budget: whether the formulas are satisfiable, and z3's model."""
         z3 = translator.z3
         for make in (z3.SimpleSolver, z3.Solver):
-            seconds = (
-                _BACKSTOP_SECONDS if self.deadline is None else self.deadline - time.monotonic()
-            )
-            if seconds <= 0:
+            seconds = inf if self.deadline is None else self.deadline - time.monotonic()
+            # A graph that z3 keeps giving up on gets less work for each query, so that it ends.
+            work = min(RLIMIT >> min(self._failures, 5), self._work_limit - self._work_done)
+            if seconds <= 0 or work <= 0:
                 break
             solver = make(ctx=translator.context)
-            milliseconds = int(1000 * min(seconds, _BACKSTOP_SECONDS)) + 1
-            solver.set(rlimit=RLIMIT, timeout=milliseconds, ctrl_c=False)
+            milliseconds = int(1000 * min(seconds, _BACKSTOP_SECONDS * work / RLIMIT + 1)) + 1
+            solver.set(rlimit=int(work), timeout=milliseconds, ctrl_c=False)
             solver.add(*translator.axioms, *formulas)
             self.calls += 1
             result = solver.check()
+            with suppress(z3.Z3Exception):
+                self._work_done = solver.statistics().get_key_value("rlimit count")
             if result != z3.unknown:
                 return (True, solver.model()) if result == z3.sat else (False, None)
+        self._failures += 1
         return None, None
 
     def _ask_z3(self, group: list[Cond], names: list[str], smallest: bool) -> Answer:

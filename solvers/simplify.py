@@ -21,6 +21,7 @@ from .walk import holds, may_be_undefined, subterms
 _MAX_PROVED_GROUP = 48  # Larger groups get the range reasoning only, which keeps the time linear.
 _MAX_PERIOD = 2048
 _MAX_ROUNDS = 6
+_MAX_PRUNING_TRIES = 40
 
 
 class Simplified(NamedTuple):
@@ -252,22 +253,32 @@ def _irredundant(parts: list[_Part], given: list[Cond], prover: Prover) -> list[
     return kept
 
 
+def _shorter(condition: Bool) -> Iterator[Bool]:
+    """The condition without one part, at any depth, larger parts first."""
+    if not isinstance(condition, Junction):
+        return
+    join = all_of if condition.conjunctive else any_of
+    parts = sorted(condition.parts, key=lambda part: -part.weight)
+    yield from (join(*[other for other in parts if other is not part]) for part in parts)
+    for part in parts:
+        rest = [other for other in parts if other is not part]
+        yield from (join(*rest, variant) for variant in _shorter(part))
+
+
 def _pruned(parts: list[_Part], given: list[Cond], prover: Prover) -> list[_Part]:
-    """Drop the alternatives inside a guard that change nothing."""
+    """Drop the alternatives and side conditions inside a guard that change nothing."""
     result = list(parts)
     for index, part in enumerate(parts):
         others = [*given, *[other.condition for i, other in enumerate(result) if i != index]]
-        condition = part.condition
-        if isinstance(condition, Junction) and condition.weight < 400:
-            for option in sorted(condition.parts, key=lambda option: -option.weight):
-                assert isinstance(condition, Junction)
-                shorter = any_of(*[other for other in condition.parts if other is not option])
-                if isinstance(shorter, bool) or may_be_undefined(shorter):
-                    continue
-                if prover.solve([*others, option, not_(shorter)]).satisfiable is False:
-                    condition = shorter
-                    if not isinstance(condition, Junction) or condition.conjunctive:
-                        break
+        condition, tries = part.condition, _MAX_PRUNING_TRIES
+        candidates = _shorter(condition) if condition.weight < 600 else iter(())
+        while tries and (shorter := next(candidates, None)) is not None:
+            if isinstance(shorter, bool) or may_be_undefined(shorter):
+                continue
+            tries -= 1
+            differences = ([condition, not_(shorter)], [shorter, not_(condition)])
+            if all(prover.solve([*others, *pair]).satisfiable is False for pair in differences):
+                condition, candidates = shorter, _shorter(shorter)
         result[index] = _Part(condition, part.origin)
     return [
         _Part(c, part.origin)

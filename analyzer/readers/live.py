@@ -106,6 +106,7 @@ def read_exported(program: Any, name: str = "ExportedProgram") -> Program:
         read_guards=cache(
             lambda: shape_env.with_frames(read_guards_code(code, users, enforced), env)
         ),
+        has_sample_inputs=enforced,
         hints=shape_env.read_hints(env),
         user_outputs=user_outputs,
         write_backs=write_backs,
@@ -244,6 +245,7 @@ def _add_declaration(program: Program, users: Sequence[Input]) -> None:
         program.kind = "export"
         program.ranges = checked_ranges(shape_env.read_ranges(module.range_constraints), users)
         code = graphs.module_guards(module) or ()
+        program.has_sample_inputs = bool(code)
         program.read_guards = cache(partial(_module_guards, code, users, env))
     elif env is not None:
         known = shape_env.input_symbols(graph.inputs)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from . import private
+from . import graphs, private
 
 
 def copied_module(program: Any) -> Any:
@@ -39,6 +40,45 @@ def with_module(program: Any, module: Any, guards: Sequence[str]) -> Any:
     )
     updated._guards_code = list(guards)
     return updated
+
+
+def isolate_shape_env(module: Any) -> None:
+    """Move the module's example values to a copy of their `ShapeEnv`.
+
+    Retracing an assertion would otherwise turn it into a guard on the example's side of each
+    alternative, and leave that guard in the environment of the original program too.
+    """
+    old = private("torch.export.exported_program:_get_shape_env")(module)
+    env = copy.copy(old)
+    for name, value in vars(old).items():
+        if isinstance(value, dict | list | set):
+            vars(env)[name] = copy.copy(value)
+    env.deferred_runtime_asserts = {key: list(v) for key, v in old.deferred_runtime_asserts.items()}
+    env.settings = dataclasses.replace(
+        old.settings, prefer_deferred_runtime_asserts_over_guards=True
+    )
+    fake_mode = private("torch._subclasses.fake_tensor:FakeTensorMode")
+    mode = fake_mode(shape_env=env, allow_non_fake_inputs=True, export=True)
+
+    def moved(value: Any) -> Any:
+        if isinstance(value, torch.SymInt | torch.SymBool | torch.SymFloat):
+            return type(value)(value.node.with_shape_env(env))
+        if not graphs.is_fake(value):
+            return value
+        sizes, strides = ([moved(n) for n in numbers] for numbers in (value.shape, value.stride()))
+        with mode, env.suppress_guards():
+            tensor = torch.empty_strided(sizes, strides, dtype=value.dtype, device=value.device)
+            return tensor.requires_grad_(value.requires_grad)
+
+    for node in module.graph.nodes:
+        if "val" in node.meta:
+            node.meta["val"] = private("torch.utils._pytree:tree_map")(moved, node.meta["val"])
+
+
+def take_as_checked(condition: Any) -> None:
+    """Keep a retrace from adding its own assertion of a `SymBool` ahead of ours."""
+    env = condition.node.shape_env
+    env.axioms.update(dict(env.get_implications(env.simplify(condition.node.expr))))
 
 
 def without_new_guards(value: Any) -> Any:

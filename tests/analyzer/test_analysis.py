@@ -27,6 +27,9 @@ def test_recorded_equalities_are_declared_and_never_simplify_guards():
 
 def test_derived_dims_are_declared():
     program = export(lambda x: x.view(-1, 4), torch.ones(12), shapes=[{0: 4 * Dim("k", min=2)}])
+    program.example_inputs = None
+    with pytest.raises(RuntimeError, match="of the form"):
+        program.module()(torch.ones(13))
     analysis = shapeproof.analyze(program)
     assert (analysis.verdict, guard_texts(analysis)) == ("proved", ["x_0 % 4 == 0"])
 
@@ -147,3 +150,18 @@ def test_a_buffer_that_the_graph_writes_is_data_and_no_constant(decompose):
     program = torch.export.export(Counter(), (torch.ones(4, 2),))
     program = program.run_decompositions() if decompose else program
     assert len(shapeproof.analyze(program).to_dict()["data_conditions"]) == 1
+
+
+def test_only_the_relations_that_pytorch_checks_are_declared():
+    def odd_entries(x):
+        return x[torch.arange(0, x.shape[0], 2) + 1]
+
+    program = export(odd_entries, torch.ones(8), shapes=[{0: 2 * Dim("k", max=50)}])
+    with pytest.raises(IndexError):
+        program.module()(torch.ones(9))
+    assert shapeproof.analyze(program).verdict == "refuted"
+
+    program = export(lambda x, y: torch.dot(x.reshape(-1), y), torch.ones(3, 4), torch.ones(12))
+    assert shapeproof.analyze(program).verdict == "proved"
+    program.example_inputs = None
+    assert shapeproof.analyze(program).verdict == "refuted"

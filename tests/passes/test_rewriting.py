@@ -115,7 +115,9 @@ def test_simplify_drops_implied_guards_only():
 def test_checks_survive_saving_and_decomposition(build, good, bad, message):
     hardened = harden(case_tools.export_case(build()))
     assert targets(harden(hardened)) == targets(hardened)
-    for program in (hardened, reloaded(hardened), reloaded(hardened).run_decompositions()):
+    assert shapeproof.analyze(hardened).verdict == "proved"
+    loaded = reloaded(hardened)
+    for program in (hardened, loaded, loaded.run_decompositions(), hardened.run_decompositions()):
         program.module()(torch.ones(good))
         if bad is not None:
             with pytest.raises(RuntimeError, match=message):
@@ -158,3 +160,24 @@ def test_commands_write_a_new_file_and_never_their_input(name, tmp_path):
     assert source.read_bytes() == before and sorted(tmp_path.iterdir()) == [output, source]
     assert torch.export.load(output).module()(torch.ones(1, 3, 4)).shape == (1, 3, 4)
     assert "trusts" in command(name, "--help").out
+
+
+def test_simplify_keeps_guards_that_nothing_else_enforces():
+    k = Dim("k", min=2, max=50)
+    derived = export(
+        lambda x, y: x[1:] + y, torch.ones(5), torch.ones(4), shapes=[{0: k + 1}, {0: k}]
+    )
+    assert outcome(derived, torch.ones(3), torch.ones(1)) is None
+    assert outcome(simplify(derived), torch.ones(3), torch.ones(1)) is None
+    signed = export(
+        lambda x, y: x * 2 if y >= 0 else x, torch.ones(3), 4, shapes=[None, Dim.DYNAMIC]
+    )
+    with pytest.raises(AssertionError):
+        simplify(signed).module()(torch.ones(3), -1)
+
+
+def test_decomposing_a_hardened_program_leaves_the_original_alone():
+    program = case_tools.export_case(dense_cases.learned_positions_by_arange())
+    before = program.run_decompositions()._guards_code
+    harden(program).run_decompositions()
+    assert program.run_decompositions()._guards_code == before

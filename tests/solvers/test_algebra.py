@@ -132,6 +132,7 @@ def test_floats_round_as_ieee_does(n, factor, sign, rounding):
         (((h - 1) // 2 + 1 - 1) // 2 + 1, "(h + 3) // 4"),
         (ge((h - 3) // 2 + 1, 4), "h >= 9"),
         (eq(h % 16, 0), "h % 16 == 0"),
+        (eq((h + 3) % 4, 3), "h % 4 == 0"),
         (ne(h % 4, 0), "h % 4 != 0"),
         (any_of(eq(s, minimum(s, 512)), eq(s, 1)), "s <= 512"),
         (to_int(real("*", 0.7, h)), "int(0.7 * h)"),
