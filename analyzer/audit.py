@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf
@@ -19,6 +20,7 @@ from .diagnosis import inputs_at
 from .graph import Frame
 from .layout_audit import layout_findings
 
+_FIXES_A_SIZE = re.compile(r"L[^ ]+\.size\(\)\[\d+\] == \d+")
 _MAX_PROVED_GROUP = 64  # Larger groups are reduced by ranges alone, which keeps the time linear.
 
 
@@ -115,20 +117,18 @@ class _Group:
 
     def _mark_redundant(self, entry: Entry, kept: list[Entry]) -> None:
         names = symbols_of(entry.formula)
-        if len(self._domain) + len(kept) > _MAX_PROVED_GROUP:
-            entry.status = "implied"
-            near = [other for other in kept if not names.isdisjoint(symbols_of(other.formula))]
-            enough = Facts(
-                [*[c for c in self._domain if symbols_of(c) <= names], *map(_formula, near)]
-            )
-            entry.implied_by = near if enough.decide(_formula(entry)) else kept
-            return
-        needed = list(kept)
-        for other in reversed(kept):
-            rest = [candidate for candidate in needed if candidate is not other]
-            if self._follows(entry, rest):
-                needed = rest
-        entry.status, entry.implied_by = "implied" if needed else "always-true", needed
+        near = [other for other in kept if not names.isdisjoint(symbols_of(other.formula))]
+        own = [condition for condition in self._domain if symbols_of(condition) <= names]
+        singles = [[other] for other in near] if len(near) <= 16 else []
+        for causes in (*singles, near):
+            if Facts([*own, *map(_formula, causes)]).decide(_formula(entry)):
+                break
+        else:
+            few = len(self._domain) + len(kept) <= _MAX_PROVED_GROUP
+            causes = near if few and near != kept and self._follows(entry, near) else kept
+        always = len(self._domain) <= _MAX_PROVED_GROUP and self._follows(entry, [])
+        entry.status = "always-true" if always or not causes else "implied"
+        entry.implied_by = [] if always else causes
 
     def judge(self, entry: Entry, kept: list[Entry]) -> dict[str, Any] | None:
         """Set the status of an entry that matters, and return any witness."""
@@ -177,6 +177,8 @@ def _explain(entry: Entry, analysis: Analysis) -> None:
             entry.explanation = "no analysed operator needs it, but the analysis is inexact"
     elif entry.status == "needed":
         entry.explanation = "it rejects only inputs on which the graph fails"
+    elif entry.formula is None and _FIXES_A_SIZE.fullmatch(entry.recorded):
+        entry.explanation = "the export fixed this dynamic size; name it with --input to judge that"
     elif entry.status == "unknown":
         entry.explanation = (
             "it is not about shapes" if entry.formula is None else "the solver gave up"
@@ -191,6 +193,8 @@ def audit_into(analysis: Analysis) -> None:
     entries = recorded_entries(binder)
     facts = Facts(c for c in binder.domain if len(symbols_of(c)) == 1 and not _is_equation(c))
     for entry in entries:
+        if entry.formula is True and _FIXES_A_SIZE.fullmatch(entry.recorded):
+            entry.formula = None
         if entry.formula is None:
             entry.status = "unknown"
         elif (simple := facts.simplify(entry.formula)) is True:
@@ -227,6 +231,10 @@ def audit_into(analysis: Analysis) -> None:
                 _in_plain_form(entry, domain, prover)
     for entry in entries:
         _explain(entry, analysis)
+    if 2 < len(accepted) <= _MAX_PROVED_GROUP:
+        together = [text(g.condition) for g in simplify_guards(accepted, binder.domain, prover)]
+        if len(together) < len(accepted):
+            analysis.notes.append(f"together, PyTorch's checks say: {'; '.join(together)}")
     analysis.recorded_guards = entries
     analysis.findings += layout_findings(analysis)
 

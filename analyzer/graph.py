@@ -113,7 +113,7 @@ class Node:
         return [
             (str(entry[0]), str(getattr(entry[1], "__name__", entry[1])).rpartition(".")[2])
             for entry in entries
-            if len(entry) == 2
+            if len(entry) == 2 and not str(entry[0]).startswith("_empty_nn_module_stack")
         ]
 
     @property

@@ -186,7 +186,7 @@ def _finding(trial: _Trial, difference: str, unusual: bool) -> Finding:
     if not trial.declared:
         notes.append("PyTorch's guards reject this input, so they record a decision of the model")
     remedy = (
-        "use .clone() or .reshape in place of .contiguous()"
+        "use .clone(memory_format=torch.contiguous_format) in place of .contiguous()"
         if unusual
         else "use torch.cond for the branch, or export each case on its own"
     )

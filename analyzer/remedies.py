@@ -106,6 +106,11 @@ def _range_remedy(condition: Literal, name: str, binder: Binder) -> str | None:
     if gaps or not places:
         return None
     item, dim = places[0]
+    fixing = f"L{''.join(f'[{key!r}]' for key in item.path)}.size()[{dim}] == "
+    if any(
+        guard.source.startswith(fixing) for guard in binder.program.read_guards()
+    ) and _was_static(item, dim):
+        return "Python code, such as a loop or a branch, fixed this size during export"
     if low == high and _was_static(item, dim):
         shapes = (
             _dynamic_shapes(binder, "", "", named=False)

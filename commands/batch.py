@@ -107,7 +107,7 @@ def process(target: str, request: Request) -> Result:
         # What a user's Python prints must not end up inside the report.
         with _time_limit(request.timeout), redirect_stdout(sys.stderr):
             analysis = _analysed(target, request)
-            view = View(analysis, request.command, request.at)
+            view = View(analysis, request.command, request.at, target)
             return Result(str(analysis.verdict), section(view, request.output_format))
     except _Alarm:
         return _unfinished(target, "unknown", "the time limit was reached", request)

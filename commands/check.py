@@ -4,18 +4,34 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
 
-from ..errors import SpecError
+from ..errors import SpecError, TargetError
 from .batch import Request, run_all
 from .options import analysis_options, named_specs
 
 
+def _load_rules(path: str) -> None:
+    import runpy
+
+    try:
+        with redirect_stdout(sys.stderr):
+            runpy.run_path(path)
+    except Exception as error:
+        raise TargetError(
+            f"cannot load the rules in {path}: {type(error).__name__}: {error}"
+        ) from None
+
+
 def _run(command: Any, targets: Sequence[str], options: dict[str, Any], jobs: int = 1) -> None:
     output = options.pop("output")
+    for path in options.pop("rules"):
+        _load_rules(path)
     request = Request(command, named_specs(options.pop("inputs")), **options)
     raise SystemExit(run_all(targets, request, output, jobs or os.cpu_count() or 1))
 

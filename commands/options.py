@@ -79,6 +79,12 @@ def analysis_options(function: _F) -> _F:
             metavar="SECONDS",
             help="Give up on a target after this long, with the verdict unknown.",
         ),
+        click.option(
+            "--rules",
+            metavar="FILE.py",
+            multiple=True,
+            help="Run a file that registers rules with shapeproof.rule. Repeats.",
+        ),
         report_options,
     )(function)
 

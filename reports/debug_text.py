@@ -8,7 +8,7 @@ from .text import finding_text, table
 
 
 def debug_text(report: DebugReport) -> str:
-    sections = [_headline(report), *map(finding_text, report.findings)]
+    sections = [debug_headline(report), *map(finding_text, report.findings)]
     if report.recompiles:
         sections.append(_timeline(report.recompiles))
     guarded = [c for c in report.compilations if c.guards or (c.inputs and not report.findings)]
@@ -19,7 +19,7 @@ def debug_text(report: DebugReport) -> str:
     return "\n\n".join(section.rstrip("\n") for section in sections)
 
 
-def _headline(report: DebugReport) -> str:
+def debug_headline(report: DebugReport) -> str:
     total = report.stats.get("recompiles", len(report.recompiles))
     parts = [counted(total, "recompilation") if total else "no recompilations"]
     if seconds := sum(recompile.seconds or 0 for recompile in report.recompiles):
@@ -29,7 +29,7 @@ def _headline(report: DebugReport) -> str:
     return f"{report.name}: " * bool(report.name) + ", ".join(parts)
 
 
-def _label(item: Recompile | Compilation) -> str:
+def compile_label(item: Recompile | Compilation) -> str:
     rank = "" if item.rank is None else f"rank {item.rank}"
     return " ".join(filter(None, (rank, item.compile_id or "export", item.function)))
 
@@ -37,7 +37,7 @@ def _label(item: Recompile | Compilation) -> str:
 def _timeline(recompiles: list[Recompile]) -> str:
     rows = [
         (
-            _label(recompile),
+            compile_label(recompile),
             recompile.cause + " (limit hit)" * recompile.hit_limit,
             recompile.frame.location if recompile.frame else "",
             "" if recompile.seconds is None else f"{recompile.seconds:.2f} s",
@@ -52,7 +52,7 @@ def _guards(compilation: Compilation) -> str:
     inputs = f"({', '.join(compilation.inputs)})" if compilation.inputs else ""
     kept, recorded = len(compilation.guards), compilation.recorded
     reduced = f": {recorded} shape guards come down to {kept}" if kept < recorded else ""
-    lines = [f"{_label(compilation)} {inputs}".rstrip() + reduced]
+    lines = [f"{compile_label(compilation)} {inputs}".rstrip() + reduced]
     usual = [g for g in compilation.guards if g.frame is None and g.condition.endswith("] >= 2")]
     guards = [guard for guard in compilation.guards if guard not in usual]
     width = min(max((len(guard.condition) for guard in guards), default=0), 60)

@@ -9,12 +9,13 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from .text import analysis_text, audit_text, shapes_text
 
 if TYPE_CHECKING:
     from ..analyzer.analysis import Analysis
+    from ..analyzer.ledger import Ledger
     from ..analyzer.recompiles import DebugReport
 
 FORMATS = ("text", "json", "sarif", "html")
@@ -27,6 +28,7 @@ class View:
     analysis: Analysis
     command: Literal["check", "shapes", "guards"] = "check"
     at: Mapping[str, int] = field(default_factory=dict)
+    target: str = ""  # As the user gave it.
 
     def to_dict(self) -> dict[str, Any]:
         from ..analyzer.serialise import node_rows
@@ -72,7 +74,7 @@ class Unfinished:
         return f"{self.target}: {self.verdict} ({self.message})"
 
 
-def section(result: View | Unfinished | DebugReport, output_format: str) -> Any:
+def section(result: View | Unfinished | DebugReport | Ledger, output_format: str) -> Any:
     if output_format == "json":
         return json.dumps(result.to_dict(), default=str)
     if output_format == "html":
@@ -87,7 +89,7 @@ def section(result: View | Unfinished | DebugReport, output_format: str) -> Any:
         return result.text()
     from .debug_text import debug_text
 
-    return debug_text(result)
+    return debug_text(cast("DebugReport", result))
 
 
 def document(sections: Sequence[Any], output_format: str) -> str:

@@ -60,7 +60,7 @@ def table(title: str, rows: Sequence[Sequence[str]], limit: int | None = _MAX_RO
     return "\n".join([f"{title}:", *lines]) if rows else ""
 
 
-def _headline(analysis: Analysis) -> str:
+def headline(analysis: Analysis) -> str:
     meaning = _VERDICTS[analysis.verdict]
     if analysis.verdict == "proved" and analysis.data_conditions:
         meaning += " that meets the data conditions"
@@ -130,7 +130,7 @@ def _joined(*sections: str) -> str:
 def analysis_text(analysis: Analysis) -> str:
     """The report of `check`."""
     return _joined(
-        _headline(analysis),
+        headline(analysis),
         *map(finding_text, analysis.findings),
         _inputs(analysis),
         _guards(analysis),
@@ -147,7 +147,7 @@ def audit_text(analysis: Analysis) -> str:
     rows = [(entry.condition, entry.status, entry.explanation) for entry in matter]
     title = f"PyTorch's {len(entries)} recorded checks come down to {len(matter)}"
     return _joined(
-        _headline(analysis),
+        headline(analysis),
         _inputs(analysis),
         table(title, rows, None) or (f"{title}." if entries else "PyTorch recorded no guards."),
         _guards(analysis),
@@ -167,7 +167,7 @@ def shapes_text(analysis: Analysis, at: Mapping[str, int]) -> str:
     place = ", ".join(f"{name}={value}" for name, value in at.items())
     errors = [finding for finding in analysis.findings if finding.severity == "error"]
     return _joined(
-        _headline(analysis),
+        headline(analysis),
         table(f"nodes at {place}" if at else "nodes", rows, None),
         _guards(analysis),
         *map(finding_text, errors),

@@ -198,3 +198,16 @@ def test_the_same_input_gives_the_same_bytes_without_torch(decoder):
     runs = [process(*arguments, PYTHONHASHSEED=seed, PYTHONPROFILEIMPORTTIME="1") for seed in "12"]
     assert runs[0].stdout == runs[1].stdout != b""
     assert not re.search(rb"\| +(torch|sympy)$", runs[0].stderr, re.MULTILINE)
+
+
+def test_rules_from_a_file_serve_an_archive(decoder, tmp_path):
+    rules = tmp_path / "rules.py"
+    rules.write_text(
+        "import shapeproof\n\n"
+        "@shapeproof.rule('aten::relu')\n"
+        "def relu(ctx, x):\n"
+        "    ctx.require(x.shape[0] <= 8, 'this build takes batches of at most 8')\n"
+        "    return x\n"
+    )
+    assert b"x_0 <= 8" in process("check", decoder, "--rules", rules).stdout
+    assert shapeproof("check", decoder, "--rules", tmp_path / "none.py").code == 2
