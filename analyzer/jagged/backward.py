@@ -97,6 +97,10 @@ def _runs(op: str, name: str, x: Jagged, args: Sequence[Any], result: Any) -> bo
         return None
     if op == "aten.mean.dim" and x.dim != 1:
         return None
+    if op in ("aten.mean.dim", "aten.max.dim", "aten.min.dim") and x.dim == 1:
+        along = args[1] if len(args) > 1 else None
+        if along in (1, (1,), 1 - x.ndim, (1 - x.ndim,)):
+            return False  # A dense gradient cannot be expanded to a ragged size.
     if name in ("sum", "mean", "max", "min"):
         return op.endswith(".default") or all(type(t) is Jagged for t in tensors_in(result)) or None
     if name in ("matmul", "bmm", "rms_norm"):

@@ -179,7 +179,8 @@ def require_leading_sizes(ctx: Context, x: Jagged, sizes: Sequence[Size]) -> Non
             "the batch and ragged dims of a jagged tensor cannot be changed",
             "use .values(), which is all the components' rows as one dense tensor",
         )
-        ctx.require(kept, "the sizes {} must start with {}", tuple(sizes), ours, advice=advice)
+        reason = "the sizes {} must start with {}"
+        ctx.require(kept, reason, tuple(sizes), ours, advice=advice if kept is False else None)
 
 
 def require_aligned(ctx: Context, first: Jagged, second: Jagged) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...solvers import Size, all_of, eq, ge, le, not_
+from ...solvers import Size, all_of, eq, ge, le, not_, symbols_of
 from ...solvers.ragged import at, for_all, max_of
 from ..context import Context
 from ..elements import DATA
@@ -115,11 +115,13 @@ def to_padded_tensor(
     if len(output_size) <= x.dim:
         ctx.fail("the output size {} has no entry for the ragged dim", tuple(output_size))
     width = output_size[x.dim]
-    warn_silent(
-        ctx,
-        possibly(not_(_fits(x, width)), x.structure.source),
-        "padding cuts short the components that are longer than the output size",
-        "pad to a larger size, or state the limit with --assume",
-        severity="warning",
-    )
+    # A width that was read from a tensor is most likely the longest length.
+    if ctx.symbols.keys().isdisjoint(symbols_of(width)):
+        warn_silent(
+            ctx,
+            possibly(not_(_fits(x, width)), x.structure.source),
+            "padding cuts short the components that are longer than the output size",
+            "pad to a larger size, or state the limit with --assume",
+            severity="warning",
+        )
     return pad(ctx, x, width)

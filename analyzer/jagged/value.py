@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ...solvers import Bool, all_of, ite, not_, text
 from ...solvers.ragged import at
 from ..compare import differences
-from ..describe import dense_dict
+from ..describe import dense_dict, value_at
 from ..layout import Order, gapless_order, is_contiguous
 from ..merging import Merger
 from ..torch_private import jagged as private
@@ -109,6 +109,12 @@ class Jagged(Value):
         result = Jagged(values, self.structure, self.dim)
         result.moved, result.scattered = self.moved, self.scattered or other.scattered
         return result
+
+    def at(self, point: Mapping[str, int]) -> Jagged:
+        structure = self.structure
+        batch, holes = value_at((structure.batch, structure.holes), point)
+        structure = structure._replace(batch=batch, holes=holes)
+        return Jagged(value_at(self.values, point), structure, self.dim)
 
     def dense_parts(self) -> Sequence[Dense]:
         return (self.values,)

@@ -54,6 +54,11 @@ def test_what_does_not_fit_the_spec_is_not_accepted(make):
     assert not shapeproof.analyze(identity, X).accepts(make())
 
 
+def test_a_fake_value_at_given_sizes():
+    (output,) = shapeproof.analyze(identity, {"x": "jagged[b, *j, 2 * n]"}).outputs
+    assert repr(output.at({"b": 2, "n": 3})) == "jagged[2, *j, 6]"
+
+
 def test_one_name_is_one_nested_int():
     analysis = shapeproof.analyze(lambda x, y: x + y, {**X, "y": X["x"]})
     x = jagged([2, 1], 4)

@@ -46,6 +46,7 @@ def test_a_slice_of_pytorch_s_own_samples():
         "x * torch.ones(x.size(0), 1, *x.shape[2:], requires_grad=True)",
         "x.detach().sum(-1) * y.mean(-1)",
         "x.sum(-1)",
+        "x.mean(1)",
         "x.softmax(-1)",
         "x.unsqueeze(1)",
         "x.squeeze(-1)",
