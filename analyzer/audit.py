@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import combinations, islice
 from math import inf
 from typing import Any
 
@@ -21,6 +22,7 @@ from .graph import Frame
 from .layout_audit import layout_findings
 
 _FIXES_A_SIZE = re.compile(r"L[^ ]+\.size\(\)\[\d+\] == \d+")
+_MAX_MERGED = 12
 _MAX_PROVED_GROUP = 64  # Larger groups are reduced by ranges alone, which keeps the time linear.
 
 
@@ -105,11 +107,34 @@ class _Group:
                 others = [other for other in kept if other is not entry]
                 if self._follows(entry, others):
                     kept = others
+        before = kept
+        while len(kept) <= _MAX_MERGED and (fewer := self._merged(kept)) is not None:
+            kept = fewer
+        for entry in (entry for entry in kept if entry not in before):
+            rest = [_formula(other) for other in kept if other is not entry]
+            entry.formula = Facts([*self._domain, *rest]).simplify(_formula(entry))
         survivors = set(kept)
         for entry in self._entries:
             if entry not in survivors:
                 self._mark_redundant(entry, kept)
         return kept
+
+    def _merged(self, kept: list[Entry]) -> list[Entry] | None:
+        """One fewer, if some entry does the work of two."""
+        for pair in combinations(kept, 2):
+            names = symbols_of(pair[0].formula)
+            if names != symbols_of(pair[1].formula):
+                continue
+            rest = [entry for entry in kept if entry not in pair]
+            facts = Facts([*self._domain, *map(_formula, rest)])
+            candidates = (
+                e for e in self._entries if e not in kept and names <= symbols_of(e.formula)
+            )
+            for candidate in islice(candidates, _MAX_PROVED_GROUP):
+                with facts.assuming(_formula(candidate)):
+                    if all(facts.decide(_formula(entry)) for entry in pair):
+                        return [*rest, candidate]
+        return None
 
     def _follows(self, entry: Entry, others: Sequence[Entry]) -> bool:
         given = [*self._domain, *map(_formula, others)]
