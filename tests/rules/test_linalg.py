@@ -73,3 +73,13 @@ def test_invertibility_is_a_data_condition():
     analysis = analyze_function(lambda x: aten.linalg_inv.default(x), "[m, n]")
     assert guard_texts(analysis) == ["m == n"]
     assert [item.condition for item in analysis.data_conditions] == ["x is invertible"]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: aten.fft_fft2.default(x), lambda x: aten.fft_rfft2.default(x, [3, 2], [1, 0])],
+    ids=["fft2", "resized rfft2"],
+)
+def test_transforms_of_any_layout(function):
+    sizes = range(1, 4)
+    assert_matches_eager(function, "[m, n]@any", sizes=range(7), m=sizes, n=sizes, limit=150)

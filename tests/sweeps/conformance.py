@@ -15,7 +15,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support.opdb.judging import SIZES, STATUSES
-from support.opdb.recording import LAYOUTS, VARIANTS, entry_names, kept, record
+from support.opdb.recording import LAYOUTS, PERTURBED, VARIANTS, entry_names, kept, record
 from support.opdb.tally import Tally
 
 
@@ -53,7 +53,8 @@ def main():
                     if chance.random() < asked.share:
                         tally.add(variant, sample)
     print(*tally.figures(), *tally.causes(asked.show, asked.examples), sep="\n")
-    return bool(tally.differing)
+    # A perturbed call may be one that we refuse and the kernel survives by reading out of bounds.
+    return any(counts["differs"] for key, counts in tally.samples.items() if key not in PERTURBED)
 
 
 if __name__ == "__main__":

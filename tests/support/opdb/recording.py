@@ -19,8 +19,8 @@ from .records import Call, Freezer, Sample
 
 CACHE = Path(__file__).parents[3] / "build" / "conformance" / torch.__version__
 LAYOUTS = ("plain", "noncontiguous", "reversed", "channels-last")
-_PERTURBED = ("perturbed", "perturbed-parts")
-VARIANTS = (*LAYOUTS, "inplace", "out", "parts", "backward", "errors", *_PERTURBED)
+PERTURBED = ("perturbed", "perturbed-parts")
+VARIANTS = (*LAYOUTS, "inplace", "out", "parts", "backward", "errors", *PERTURBED)
 _PERTURBED_SAMPLES = 16
 _PERTURBED_PARTS = 6  # Calls of each operator; a few views would be most of them otherwise.
 _SECONDS_AN_ENTRY = 60
@@ -138,7 +138,7 @@ def _record_entry(entry, variant, dtype, emit, skipped):
     if absent.get(variant) or not entry.supports_dtype(dtype, "cpu"):
         return
     samples = list(entry.sample_inputs("cpu", dtype))
-    if variant in _PERTURBED:
+    if variant in PERTURBED:
         return _perturbed(entry, samples, emit, skipped, whole=variant == "perturbed")
     for sample in samples:
         # Some samples have no such variant: a sparse input has no other layout.
@@ -175,7 +175,7 @@ def record(name, variant, dtype="float32"):
     with warnings.catch_warnings(), torch.random.fork_rng():
         warnings.simplefilter("ignore")
         torch.manual_seed(0)
-        if variant not in _PERTURBED:
+        if variant not in PERTURBED:
             _record_entry(entry, variant, kind, samples.append, 0)
             return samples
         while True:
