@@ -29,6 +29,9 @@ _STORAGE_READERS = (
 )
 
 
+_STRIDE_READERS = (*_STORAGE_READERS, "view", "stride", "is_contiguous", "module.")
+
+
 def _follow(value: Any, keys: Sequence[str | int]) -> Any:
     for key in keys:
         value = (
@@ -178,7 +181,11 @@ def measure(analysis: Analysis, reals: Mapping[str, Any]) -> dict[str, Any] | No
     dense = [
         (binder.values[n], real) for n, real in reals.items() if isinstance(binder.values[n], Dense)
     ]
-    return point if all(_same_format(value, real, point) for value, real in dense) else None
+    if any(word in ops for word in _STRIDE_READERS) and not all(
+        _same_format(value, real, point) for value, real in dense
+    ):
+        return None
+    return point
 
 
 def accepts(analysis: Analysis, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:

@@ -112,7 +112,17 @@ class _Group:
             kept = fewer
         for entry in (entry for entry in kept if entry not in before):
             rest = [_formula(other) for other in kept if other is not entry]
-            entry.formula = Facts([*self._domain, *rest]).simplify(_formula(entry))
+            parts = conjuncts(
+                all_of(
+                    *[
+                        g.condition
+                        for g in simplify_guards([_formula(entry)], self._domain, self._prover)
+                    ]
+                )
+            )
+            entry.formula = all_of(
+                *[p for p in parts if not self._prover.follows(p, [*self._domain, *rest])]
+            )
         survivors = set(kept)
         for entry in self._entries:
             if entry not in survivors:

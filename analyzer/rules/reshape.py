@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from ...solvers import Bool, Size, all_of, any_of, eq, ge, gt, ne, product
+from ...solvers import Bool, Size, all_of, any_of, ceildiv, eq, ge, gt, ne, product
+from ...solvers.expr import Expr, floordiv, from_atom
 from ..context import Context
 from ..dtypes import DType
 from ..effects import Advice
@@ -29,6 +31,48 @@ def _unshared(
     return only_left, only_right, shared
 
 
+def _whole_blocks(old: Sequence[Size], new: Sequence[Size]) -> Bool | None:
+    """`product(old) == product(new)` as divisibility, where `new` cuts each size into blocks.
+
+    Sizes rounded the same way can keep their product only if none was rounded, or one is 0.
+    """
+    sizes, counts = ([n for n in side if not isinstance(n, int)] for side in (old, new))
+    have, want = (math.prod(n for n in side if isinstance(n, int)) for side in (old, new))
+    if len(sizes) < 2 or len(sizes) != len(counts) or not have or not 1 < want // have <= 1 << 16:
+        return None
+    blocks = [k for k in range(2, min(want // have, 256) + 1) if want % k == 0]
+    for rounded in (floordiv, ceildiv):
+        cuts = [next(((n, k) for k in blocks if rounded(n, k) in counts), None) for n in sizes]
+        found = [cut for cut in cuts if cut is not None]
+        same = product([rounded(n, k) for n, k in found]) == product(counts)
+        if len(found) == len(sizes) and same and have * math.prod(k for _, k in found) == want:
+            return any_of(all_of(*[eq(n % k, 0) for n, k in found]), *[eq(n, 0) for n in sizes])
+    return None
+
+
+def _factors(ctx: Context, sizes: Sequence[Size]) -> list[Size]:
+    """The sizes, with each product of parts that cannot be negative taken apart."""
+    factors: list[Size] = []
+    for size in sizes:
+        parts = [size]
+        if isinstance(size, Expr) and len(size.terms) == 1 and not size.const:
+            monomial, coefficient = size.terms[0]
+            parts = [coefficient, *map(from_atom, monomial)]
+        factors += parts if all(ctx.known(ge(part, 0)) for part in parts) else [size]
+    return factors
+
+
+def _same_count(ctx: Context, old: Sequence[Size], new: Sequence[Size]) -> Bool:
+    equal = eq(product(old), product(new))
+    if isinstance(equal, bool):
+        return equal
+    old, new, shared = _unshared(_factors(ctx, old), _factors(ctx, new))
+    for plainer in (_whole_blocks(old, new), _whole_blocks(new, old)):
+        if plainer is not None:
+            return any_of(plainer, *[eq(size, 0) for size in shared])
+    return equal
+
+
 def infer_sizes(ctx: Context, sizes: Sizes, wanted: Sequence[Size]) -> Sizes:
     """The wanted sizes with any -1 worked out, required to hold as many elements as `sizes`."""
     free = [dim for dim, size in enumerate(wanted) if ctx.branch(eq(size, -1))]
@@ -41,7 +85,7 @@ def infer_sizes(ctx: Context, sizes: Sizes, wanted: Sequence[Size]) -> Sizes:
     old, new, shared = _unshared(sizes, given)
     have, want = product(old), product(new)
     if not free:
-        fits = any_of(eq(have, want), *[eq(size, 0) for size in shared])
+        fits = any_of(_same_count(ctx, old, new), *[eq(size, 0) for size in shared])
         ctx.require(fits, "sizes {} and {} must hold equally many elements", sizes, tuple(wanted))
         return tuple(wanted)
     nonzero = all_of(*[ne(size, 0) for size in given])

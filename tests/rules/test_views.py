@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from support.oracle import assert_matches_eager, aten, guard_texts
+from support.oracle import analyze_function, assert_matches_eager, aten, guard_texts
 
 
 def size(x, dim):
@@ -75,3 +75,13 @@ def test_a_layout_can_fail_at_one_size_only():
 @pytest.mark.parametrize("dtype", [torch.int32, torch.float64, torch.uint8])
 def test_viewing_as_another_dtype(dtype):
     assert_matches_eager(lambda x: aten.view.dtype(x, dtype), "[a, b]", assume=["a*b >= 1"])
+
+
+def test_cutting_into_patches_needs_divisibility():
+    def function(x):
+        patches = aten.view.default(x, [size(x, 0) // 4, 4, size(x, 1) // 2, 2])
+        return aten.view.default(aten.permute.default(patches, [0, 1, 2, 3]), [size(x, 0), -1, 1])
+
+    assert_matches_eager(function, "[h, w]", sizes=range(10))
+    analysis = analyze_function(function, "[h, w]", allow_empty=False)
+    assert guard_texts(analysis) == ["h % 4 == 0", "w % 2 == 0"]
