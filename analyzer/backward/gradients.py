@@ -20,8 +20,8 @@ gradient = Table()
 
 
 def _each(values: Any, count: int) -> tuple[Any, ...]:
-    values = values if isinstance(values, tuple) else (values,)
-    return values * count if len(values) == 1 else values
+    given = values if isinstance(values, tuple) else (values,)
+    return tuple(given * count if len(given) == 1 else given)
 
 
 @gradient("convolution.default")

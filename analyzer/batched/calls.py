@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...solvers import Size, all_of, any_of, eq, le, ne, symbol_name
+from ...solvers import Size, all_of, any_of, eq, ge, le, ne, symbol_name
 from ..context import Context, UnsupportedError
+from ..dtypes import INT64
 from ..elements import DATA, UNKNOWN
 from ..paths import DeadPath
 from ..rules.control.quantifying import for_all
@@ -180,12 +181,20 @@ def _for_every_example(ctx: Context, run: Callable[[], Any], levels: Sequence[Le
     outcome = ctx.attempt(run)
     if outcome is None:
         raise DeadPath
-    indices = {str(symbol_name(level.index)) for level in levels}
+    indices = {str(symbol_name(level.number)) for level in levels}
     effects = for_all(ctx, outcome.effects, True, indices)
     ctx.commit([outcome._replace(effects=effects)], lambda _: True)
     if not outcome.alive:
         raise DeadPath
     return outcome.value
+
+
+def _one_hot(ctx: Context, x: Batched, num_classes: Size) -> Any:
+    """Under vmap it is a comparison, which takes any class."""
+    ctx.require(x.dtype is INT64, "the classes must be int64, not {}", x.dtype.name)
+    ctx.require(ge(num_classes, 1), "there must be a class")
+    classes = ctx.call("arange.default", num_classes, device=x.device)
+    return ctx.call("to.dtype", ctx.call("eq.Tensor", ctx.call("unsqueeze", x, -1), classes), INT64)
 
 
 def call_per_example(
@@ -208,8 +217,13 @@ def call_per_example(
     name = op.split(".")[1]
     if operands:
         refuse(ctx, name, op, args, kwargs)
+    if name == "one_hot":
+        return _one_hot(ctx, *args, **kwargs)
     if name in _NOT_PER_EXAMPLE or op == "aten.repeat_interleave.self_Tensor":
         ctx.doubt(f"vmap does not simply run aten.{name} on each example")
+    if name in ("cat", "concat", "concatenate", "hstack"):
+        skipped = any_of(*[x.one.is_empty for x in operands if x.ndim == 1])
+        ctx.doubt("under vmap, cat drops the batch of an empty vector", skipped)
     followed = any(x.one.elements not in (DATA, UNKNOWN) for x in operands)
     broadcasts = is_pointwise(op) and all(x.ndim for x in operands)
     if followed or not (broadcasts or name in _RUN_ON_EMPTY_BATCHES):

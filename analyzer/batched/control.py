@@ -75,7 +75,7 @@ def _selected(
 ) -> tuple[Any, ...]:
     """Both branches run, and each example takes its own."""
     then, otherwise = [_run_branch(ctx, graph, operands) for graph in graphs]
-    if not (then and otherwise and isinstance(then[0], Value) and isinstance(otherwise[0], Value)):
+    if not all(side and type(side[0]) in (Dense, Batched) for side in (then, otherwise)):
         raise UnsupportedError("its branches do not return tensors")
     a, b = then[0].sizes, otherwise[0].sizes
     report_mismatches(

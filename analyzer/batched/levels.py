@@ -28,7 +28,7 @@ _NESTED_DIM = Advice(
 class Level(NamedTuple):
     batch: Batch
     randomness: str
-    index: Expr  # The number of an example, for elements that are computed from sizes.
+    number: Expr  # The number of an example, for elements that are computed from sizes.
     # What the marker says. PyTorch reads it only to make batches that no mapped tensor gives.
     announced: Size
     is_measured: bool = False  # The batch's size is that of a mapped tensor.
@@ -95,7 +95,7 @@ def _measured(ctx: Context, size: Size) -> Level:
         ctx.require(eq(size, level.batch.size), words, size, level.batch.size, advice=_SIZES_DIFFER)
         return level
     level = level._replace(batch=level.batch._replace(size=size), is_measured=True)
-    ctx.define(le(level.index, ctx.maximum(size - 1, 0)))
+    ctx.define(le(level.number, ctx.maximum(size - 1, 0)))
     ctx.modes = modes_with(ctx, (*open_levels(ctx)[:-1], level))
     return level
 
@@ -118,8 +118,8 @@ def add_batch_dim(ctx: Context, x: Any, dim: int) -> Value:
     if elements.depth or not elements.from_data:
         with under_modes(ctx, ()):
             picked = ctx.attempt(
-                lambda: ctx.elements(ctx.call("select.int", source, dim, level.index)),
-                lt(level.index, x.sizes[dim]),
+                lambda: ctx.elements(ctx.call("select.int", source, dim, level.number)),
+                lt(level.number, x.sizes[dim]),
             )
         if picked is not None and hasattr(picked.value, "from_data"):
             result.set_elements(picked.value, ctx.clock)
@@ -132,8 +132,11 @@ def remove_batch_dim(ctx: Context, x: Any, size: Size, dim: int) -> Value:
         if not isinstance(x, Unknown):
             ctx.doubt("vmap returns something other than a dense tensor")
         return Unknown()
+    mapped = any(own.level == batch.level for own in batches_of(x))
+    if not mapped and not -x.ndim - 1 <= dim <= x.ndim:
+        raise UnsupportedError("PyTorch does not check out_dims for a result without a batch")
     dim = ctx.dim(dim, x.ndim + 1)
-    if dim == 0 or any(own.level == batch.level for own in batches_of(x)):
+    if dim == 0 or mapped:
         return without_batch(x, batch._replace(size=size), dim)
     # PyTorch expands a result that no example has a part in without first giving it the new dim.
     ctx.warn(

@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ...solvers import ge
 from ..context import Context
 from ..elementwise import new_elementwise, new_like, with_open_strides
 from ..graph import MemoryFormat
-from ..layout import PRESERVE
+from ..layout import PRESERVE, gapless_order
 from ..rules.pointwise import is_pointwise
 from ..values import Dense, Sizes, contiguous_strides, new_dense, ordered_strides, tensors_in
 from .value import Batch, Batched, batches_of, physical_of
@@ -35,7 +36,7 @@ _PRODUCTS = _names("matmul mm bmm mv dot linear")
 _PACKED_FROM_PACKED = _names("""
     max min cat stack concat hstack vstack flip roll tril triu repeat tile gather index_select
     scatter scatter_add sort argsort topk outer constant_pad_nd pad conv1d conv2d conv3d convolution
-    max_pool2d avg_pool2d adaptive_avg_pool2d mse_loss l1_loss rms_norm group_norm one_hot norm
+    max_pool2d avg_pool2d adaptive_avg_pool2d mse_loss l1_loss rms_norm group_norm norm
     diag_embed trace addmm cosine_similarity glu var_mean std_mean nansum count_nonzero diff
     dropout native_dropout feature_dropout alpha_dropout rand randn randint randperm rand_like
     randn_like randint_like bernoulli multinomial normal poisson masked_fill
@@ -55,6 +56,16 @@ def _is_packed(tensor: Dense) -> bool:
         for layout in tensor.form.layouts
         for size, stride, wanted in zip(tensor.sizes, layout.strides, expected)
     )
+
+
+def _has_clear_order(tensor: Dense) -> bool:
+    """Its strides are spelled as those of a gapless tensor, or of slices of a contiguous one."""
+    sizes, strides = tensor.sizes, tensor.form.layouts[0].strides
+    if gapless_order(sizes, strides) is not None:
+        return True
+    spans = zip(strides, sizes[1:], strides[1:])
+    plain = all(type(number) is int for number in (*sizes[1:], *strides))
+    return plain and 0 not in strides and all(ge(a, n * b) is True for a, n, b in spans)
 
 
 def _aligned(value: Dense | Batched, batches: Sequence[Batch], ndim: int) -> Dense:
@@ -95,19 +106,29 @@ class Placement:
         ctx, name, operands = self._ctx, self._name, self._operands
         packed = new_dense(sizes, one.dtype, one.device)
         plain = all(_is_packed(physical_of(x)) for x in operands)
+        # With one operand the batch dim stays where it was, which settles ties between strides.
+        if (name in _LIKE or (name in _ONE_KERNEL and len(operands) == 1)) and not all(
+            _has_clear_order(physical_of(x)) for x in operands[:1]
+        ):
+            return None
         if name in _LIKE and not self._formats:
             return new_like(ctx, physical_of(operands[0]), one.dtype, one.device)
         if name in _PACKED or (name == "clone" and self._formats):
-            return packed if _is_packed(one) else None
+            by_first = name != "layer_norm" or not any(map(batches_of, operands[1:]))
+            return packed if by_first and _is_packed(one) else None
         if name in _PRODUCTS:
             return self._product(packed)
         if is_pointwise(self._op) and plain:
             return packed
+        if self._op == "aten.pow.Scalar":
+            return None
         if name in _ONE_KERNEL and len({x.dtype for x in operands[name == "where" :]}) == 1:
             aligned = [_aligned(x, self._batches, one.ndim) for x in operands]
+            if all(x.sizes != sizes for x in aligned):
+                return None  # Strides of size-1 dims, which are open, could decide the order.
             return new_elementwise(ctx, sizes, one.dtype, one.device, aligned, scalars=True)
         if name == "embedding":
-            return None if batches_of(operands[0]) else packed
+            return packed if plain and not batches_of(operands[0]) else None
         if name in _PACKED_FROM_PACKED and plain and _is_packed(one) and one.device == "cpu":
             weights = operands[1:] if name.startswith("conv") or name.endswith("norm") else ()
             leads = not operands or batches_of(operands[0]) in ((), self._batches)

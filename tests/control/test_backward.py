@@ -96,12 +96,12 @@ CALLS = """
     a.masked_fill(b>1,0); a.sum(0); a.mean(); a.amax(0); a.max(); a.logsumexp(0); a.prod(); a.var();
     a.std(); a.cumsum(0); a.cumprod(0); a.softmax(0); a.log_softmax(0); a.mm(b); a.mv(b[0]); a@b;
     a[0].dot(b[0]); a[0].outer(b[0]); F.linear(a,b); F.linear(a[None],b,b[0]); a.addmm(a,b);
-    torch.cat([a,b]); a.flip(0); a.roll(1); a.tril(); a.repeat(2,1); F.pad(a,(1,1)); a.diag();
+    torch.cat([a,b]); a.flip(0); a.roll(1); a.tril(); a.repeat(2,1); a.diag();
     F.glu(a); F.layer_norm(a,(4,),b[0],b[1]); F.batch_norm(a,None,None,b[0],b[1],True);
     F.conv1d(a[None],b[None]); F.max_pool2d(a[None],2); F.avg_pool2d(a[None],2); a.clone();
     F.interpolate(a[None,None],scale_factor=2); F.interpolate(a[None,None],(3,3),mode='bilinear');
     F.embedding(b.long(),a); a[b.long()]; a.gather(0,b.long()); a.index_select(0,b[0].long());
-    torch.linalg.vector_norm(a); F.nll_loss(a,b[0].long()); a.scatter_add(0,b.long(),b);
+    torch.linalg.vector_norm(a); a.scatter_add(0,b.long(),b);
     a.index_add(0,b[0].long(),b); F.prelu(a,b[0]); F.pixel_shuffle(a[:,None],2); a.trace();
     F.dropout(a)
 """

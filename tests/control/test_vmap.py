@@ -40,6 +40,39 @@ def test_bodies_match_eager(name, dim, spec):
     check_function(function, spec, "[n, m]", sizes=(1, 2, 3), limit=81)
 
 
+CALLS = """
+    x.max(0); x.min(); torch.cat([x,u]); torch.stack([u,x],1); torch.hstack([x,x]); x.roll(1,0);
+    torch.vstack([x,x]); x.tril(); x.triu(); x.repeat(2,1,2); x.tile(2); x.gather(0,x.long());
+    u.gather(0,x.long()); x.index_select(1,u[0].long()); u.index_select(1,x[0].long()); x.sort(0);
+    x.index_select(0,x[0].long()); x.scatter(0,u.long(),u); u.scatter_add(0,x.long(),x);
+    x.argsort(0); x.topk(2,0); x[0].outer(u[0]); u[0].outer(x[0]); F.pad(x,(1,1),'reflect');
+    F.conv1d(x,u[None]); F.conv2d(x[None,None],u[None,None,:2,:2]);
+    F.conv2d(u[None,None],x[None,None,:2,:2]); F.max_pool2d(x[None],2); F.avg_pool2d(x[None],2);
+    F.adaptive_avg_pool2d(x[None],2); x.norm(dim=0); F.mse_loss(x,u,reduction='none');
+    F.l1_loss(u,x,reduction='none'); F.rms_norm(x,(4,)); x.diff(); F.group_norm(x[None],2);
+    F.one_hot(x.long(),3); x.diag_embed(); x.trace(); u.addmm(x,u); u.addmm(u,x);
+    F.cosine_similarity(x,u); F.glu(x); torch.var_mean(x,0); x.nansum(0); x.amax(0);
+    x.count_nonzero(0); x.masked_fill(u>1,0); u.masked_fill(x>1,0); x.prod(0); x.all(0); x.var(0);
+    x.logsumexp(0); x.log_softmax(0); x.cumprod(0); torch.linalg.vector_norm(x,dim=0); x.ravel();
+    F.layer_norm(x,(4,),u[0],u[1]); F.layer_norm(u,(4,),x[0],x[1]); F.linear(u,x); F.linear(u[0],x);
+    F.linear(u,u,x[0]); x[None].bmm(u[None]); u[None]@x; F.embedding(x.long(),u); u[x[0,0].long()];
+    F.embedding(u.long(),x); x.clamp(0,1); x.clamp(u,u+1); u.maximum(x); x**2; 2**x; F.gelu(x); 1-x;
+    F.silu(x); x.square(); (x>1)&(u>1); x.logical_or(u); x.lerp(u,.5); x.addcmul(u,u); F.elu(x);
+    torch.full_like(x,2); x.to(torch.int32); x.unfold(0,2,1); x.diagonal(); x.split(2);
+    x.narrow(0,1,2); x.unflatten(0,(2,2)); x.view(torch.int16); torch.einsum('ij,jk',x,u);
+    x[u.long()]; x[:,x[0].long()]; F.cross_entropy(x,u[0].long());
+    torch.linalg.inv(x+9*torch.eye(4)); torch.broadcast_tensors(x,u[0])
+"""
+
+
+@pytest.mark.parametrize("call", [call.strip() for call in CALLS.split(";")])
+def test_layouts_match_eager(call):
+    body = eval(f"lambda x, u: {call}", {"torch": torch, "F": F})
+    for dim, spec in ((0, "[b, 4, 4]"), (2, "[4, 4, b]")):
+        mapped = vmap(body, (dim, None))
+        check_function(lambda x, u: mapped(x, u), spec, "[4, 4]", sizes=(1, 3))  # noqa: B023
+
+
 def outer_sum(x, y):
     inner = vmap(lambda a, b: (a + b).t(), (None, 0))
     return vmap(inner, (0, None), out_dims=1)(x, y)

@@ -32,6 +32,7 @@ from ...graph import Graph
 from ...paths import Outcome
 from ...registry import rule
 from ...values import Dense, Value, next_serial
+from ..data_values import Role
 from .branching import commit_each, either, truth_of
 from .carrying import MAX_PEELED, doubt_writes, forgotten, is_fixed_point, is_number, unsettled
 from .quantifying import for_all, for_some, is_from_data, made_symbols
@@ -180,7 +181,7 @@ class _Loop:
         ctx = self._ctx
         if made_symbols(ctx, going) <= {symbol_name(index)} and self._stops_for_good(index, going):
             return _first_failure(ctx, index, going)
-        role = "data" if is_from_data(ctx, going) else "opaque"
+        role: Role = "data" if is_from_data(ctx, going) else "opaque"
         return ctx.fresh("the number of steps that a loop takes", 0, role=role)
 
 
