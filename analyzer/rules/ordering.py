@@ -21,6 +21,7 @@ from .reductions import (
     require_dtype,
     value_and_index,
 )
+from .value_bounds import require_between
 
 _WIDE_FLOATS = dtypes_in("f")
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
@@ -118,7 +119,7 @@ def quantile(
     if q.ndim > 1:
         ctx.fail("q has {} dims, and can have at most 1", q.ndim)
     _require_like(ctx, x, q, "q")
-    ctx.require_data(f"0 <= {ctx.name_of(q)}[...] <= 1", not_(q.is_empty))
+    require_between(ctx, q, 0, 1, f"0 <= {ctx.name_of(q)}[...] <= 1")
     if q.ndim == 0:
         return x.new(sizes)
     sizes = (*q.sizes, *sizes)

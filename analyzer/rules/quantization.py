@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from ...solvers import eq, le, not_
@@ -10,8 +11,10 @@ from ..dtypes import BOOL, FLOAT32, INT32, DType
 from ..elementwise import new_elementwise, new_like
 from ..registry import rule
 from ..values import Dense
+from .index_bounds import require_indices
 from .operands import common_device
 from .reductions import REAL_FLOATS, require_dtype
+from .value_bounds import require_between
 
 _QUANTISED = ("uint8", "int8", "uint16", "int16", "int32")
 _NARROW_FLOATS = ("float16", "bfloat16", "float32")
@@ -56,7 +59,7 @@ def quantize(
     _require_levels(ctx, dtype, quant_min, quant_max)
     _require_single(ctx, scale, zero_point)
     if isinstance(scale, Dense):
-        ctx.require_data(f"{ctx.name_of(scale)} is not 0")
+        require_between(ctx, scale, 1e-30, math.inf, f"{ctx.name_of(scale)} is not 0")
     elif scale == 0:
         ctx.fail("the scale cannot be 0")
     return new_elementwise(ctx, x.sizes, dtype, x.device, [x], scalars=True)
@@ -179,7 +182,7 @@ def fake_quantize_channels_with_mask(
     for parameter in (scale, zero_point):
         ctx.require_sizes(parameter.sizes, (x.sizes[axis],), "a tensor of parameters")
     ctx.require(not_(eq(x.sizes[axis], 0)), "there must be at least one channel")
-    ctx.require_data(f"{quant_min} <= {ctx.name_of(zero_point)}[...] <= {quant_max}")
+    require_indices(ctx, zero_point, quant_min, quant_max, f"the levels end at {quant_max}")
     return _with_mask(ctx, x, quant_min, quant_max)
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ...solvers import Size, all_of, ge, gt, le, lt, not_
+from ...solvers import Size, all_of, ge, gt, le, lt
 from ...solvers.arithmetic import compare
 from ..context import Context, UnsupportedError
 from ..dtypes import BOOL, INT64, DType, Kind
@@ -18,7 +19,9 @@ from .factories import Options, make, zeros_like
 from .operands import common_device, dtypes_in, require_fits, require_kernel
 from .overlap import require_not_expanded
 from .pointwise import ANY
+from .value_bounds import require_between
 
+_SURELY_POSITIVE_AND_FINITE = 1e-7, 6e4  # In every float dtype.
 _FLOATS = dtypes_in("hgf")
 _INEXACT = dtypes_in("hgfkc")
 _REAL = dtypes_in("bihgf")
@@ -158,9 +161,10 @@ def _require_deviation(ctx: Context, std: Any) -> None:
         _require_contents(ctx, std, "is at least 0")
 
 
-def _require_contents(ctx: Context, x: Dense, claim: str) -> None:
-    condition = f"every element of {ctx.name_of(x)} {claim}"
-    ctx.require_data(condition, not_(x.is_empty))
+def _require_contents(
+    ctx: Context, x: Dense, claim: str, low: float = 0, high: float = math.inf
+) -> None:
+    require_between(ctx, x, low, high, f"every element of {ctx.name_of(x)} {claim}")
 
 
 @rule("normal_")
@@ -196,7 +200,7 @@ def _require_chances(ctx: Context, x: Dense, p: Any) -> None:
         if not ctx.branch(x.is_empty):
             require_broadcasts_to(ctx, p.sizes, x.sizes, "p")
             require_kernel(ctx, p.dtype, _FLOATS, p.device)
-            _require_contents(ctx, p, "is between 0 and 1")
+            _require_contents(ctx, p, "is between 0 and 1", high=1)
     else:
         _require_probability(ctx, p)
 
@@ -271,7 +275,8 @@ def multinomial(
         num_samples,
         categories,
     )
-    _require_contents(ctx, x, "is finite and at least 0, and each row has a positive one")
+    claim = "is finite and at least 0, and each row has a positive one"
+    _require_contents(ctx, x, claim, *_SURELY_POSITIVE_AND_FINITE)
     return as_data(x.new((*rows, num_samples), INT64))
 
 

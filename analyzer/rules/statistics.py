@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..values import Dense, contiguous_strides, new_dense
 from .operands import common_device, dtypes_in, result_type, to_float
 from .ordering import histogram
 from .reductions import REAL_FLOATS, reduced, require_dtype
+from .value_bounds import require_between, require_contents
 
 _SEGMENT_REDUCTIONS = ("max", "amax", "min", "amin", "mean", "sum", "prod")
 
@@ -48,7 +50,7 @@ def cov(
         ctx.require_equal(tensor.numel, observations, "each observation needs one weight")
         condition = f"{ctx.name_of(tensor)}[...] >= 0, and the weights do not sum to 0"
         ctx.require(ge(observations, 1), "weights must have a sum that is not 0")
-        ctx.require_data(condition)
+        require_between(ctx, tensor, 1e-7, math.inf, condition)
     dtype = to_float(result_type(ctx, x.new((1,)), *weights))
     return x.new(() if ctx.branch(eq(variables, 1)) else (variables, variables), dtype)
 
@@ -125,7 +127,9 @@ def segment_reduce(
         ctx.require(not_(segments.is_empty), "there must be at least one segment")
     count = segments.sizes[-1] - (offsets is not None)
     ctx.require(ge(count, 0), "there must be at least one offset")
-    ctx.require_data(f"{ctx.name_of(segments)} divides {x.sizes[axis]} elements into segments")
+    require_contents(
+        ctx, segments, f"{ctx.name_of(segments)} divides {x.sizes[axis]} elements into segments"
+    )
     return x.new((*x.sizes[:axis], count, *x.sizes[axis + 1 :]))
 
 

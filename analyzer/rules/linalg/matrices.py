@@ -11,6 +11,7 @@ from ...elementwise import broadcast, with_open_strides
 from ...values import Dense, Sizes, new_dense, ordered_strides
 from ..operands import common_device, dtypes_in
 from ..reductions import require_dtype
+from ..value_bounds import require_contents
 
 LAPACK = dtypes_in("fc")
 
@@ -47,10 +48,7 @@ def require_matrices(ctx: Context, x: Dense, being: str) -> None:
 
 def require_regular(ctx: Context, x: Dense, being: str) -> None:
     """As `require_matrices`, for what a matrix that sizes alone decide may well not be."""
-    if ctx.elements(x).from_data:
-        require_matrices(ctx, x, being)
-    else:
-        ctx.doubt(f"whether a matrix made from sizes is {being} is not followed", not_(x.is_empty))
+    require_contents(ctx, x, f"{ctx.name_of(x)} is {being}", not_(x.is_empty))
 
 
 def column_major(

@@ -14,6 +14,7 @@ from ...registry import rule
 from ...values import Dense, Sizes
 from ..index_bounds import require_indices
 from ..operands import dtypes_in
+from ..value_bounds import require_contents
 from .checks import (
     require_alike,
     require_dtype,
@@ -302,7 +303,7 @@ def ctc_loss_kernel(
     if targets.ndim == 2:
         require_shape(ctx, targets, (batch, room), "the tensor of targets")
     elif isinstance(target_lengths, Dense):
-        ctx.require_data(f"{ctx.name_of(target_lengths)} sums to {text(room)}")
+        require_contents(ctx, target_lengths, f"{ctx.name_of(target_lengths)} sums to {text(room)}")
     else:
         ctx.require_equal(sum(target_lengths), room, "the target lengths must sum to {}", room)
     return x.new((batch,)), x.new((batch, steps, 2 * longest + 1))

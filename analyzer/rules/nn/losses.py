@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ....solvers import any_of, eq, gt, ne, not_
+from ....solvers import any_of, eq, gt, ne
 from ...context import Context, UnsupportedError
 from ...dtypes import BOOL
 from ...elementwise import broadcast, new_elementwise, new_like, require_broadcasts_to
@@ -12,6 +12,7 @@ from ...layout import is_contiguous
 from ...registry import rule
 from ...values import Dense, Sizes, is_empty
 from ..operands import common_device, dtypes_in, require_castable, result_type, to_float
+from ..value_bounds import require_between
 from .checks import (
     has_sizes,
     is_canonical,
@@ -109,7 +110,7 @@ def binary_cross_entropy(
         broadcast(ctx, _squeezed(ctx, x), _squeezed(ctx, target))
     _scaled_in_place(ctx, x, weight, "the weight")
     for tensor in (x, target):
-        ctx.require_data(f"0 <= {ctx.name_of(tensor)}[...] <= 1", not_(x.is_empty))
+        require_between(ctx, tensor, 0, 1, f"0 <= {ctx.name_of(tensor)}[...] <= 1")
     return reduced(new_like(ctx, x), reduction)
 
 
