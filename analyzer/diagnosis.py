@@ -101,7 +101,8 @@ class Diagnosis:
             "error",
             advice.message or headline,
             notes=tuple(notes),
-            help=advice.help or remedy(guard.condition, self._binder),
+            help=advice.help
+            or remedy(guard.condition, self._binder, [g.condition for g in self._derived.guards]),
             counterexample=point,
             related=(*advice.related, *elsewhere),
         )

@@ -8,7 +8,7 @@ from typing import Any
 from .graph import Graph, Node, Ref
 from .readers.live_values import resolve_op, to_torch
 from .real_subgraphs import call_higher_order
-from .torch_private.transforms import closing_vmaps
+from .torch_private.transforms import closing_regions
 
 Observer = Callable[[str, Node, Any], None]
 
@@ -21,7 +21,7 @@ class NodeError(Exception):
         self.path, self.cause = path, cause
 
 
-@closing_vmaps()
+@closing_regions()
 def run_graph(
     graph: Graph, inputs: Sequence[Any], observe: Observer | None = None, prefix: str = ""
 ) -> tuple[Any, ...]:

@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from ..solvers import Bool, Expr, Size, conjuncts, ge, symbol, symbol_name, symbols_of, text
+from ..solvers import (
+    Bool,
+    Expr,
+    Size,
+    conjuncts,
+    ge,
+    substitute,
+    symbol,
+    symbol_name,
+    symbols_of,
+    text,
+)
 from ..solvers.cond import Literal
 from ..solvers.facts import Facts
+from ..solvers.spans import Span
 from .binding import Binder
 from .graph import Input, TensorMeta
 from .values import Dense
@@ -60,29 +73,6 @@ def _as_check(condition: Bool, binder: Binder) -> str | None:
     return "; ".join(f"torch._check({check})" for check in checks)
 
 
-def _dim(size: Size, name: str, bounds: str, named: bool) -> str:
-    if symbol_name(size) != name:
-        return "Dim.AUTO"
-    return f'Dim("{name}"{bounds and ", "}{bounds})' if named else f"Dim.DYNAMIC({bounds})"
-
-
-def _dynamic_shapes(binder: Binder, name: str, bounds: str, named: bool) -> str | None:
-    """A whole `dynamic_shapes` argument, if the inputs are plain arguments."""
-    entries: list[str] = []
-    for item in binder.user_inputs:
-        value = binder.values[item.name]
-        if len(item.path) != 1 or len(entries) > 8:
-            return None
-        if isinstance(value, Dense):
-            sizes = [(dim, size) for dim, size in enumerate(value.sizes) if isinstance(size, Expr)]
-            dims = ", ".join(f"{dim}: {_dim(size, name, bounds, named)}" for dim, size in sizes)
-            spec = f"{{{dims}}}" if dims else "None"
-        else:
-            spec = "Dim.DYNAMIC" if isinstance(value, Expr) else "None"
-        entries.append(f'"{item.path[0]}": {spec}')
-    return f"dynamic_shapes={{{', '.join(entries)}}}"
-
-
 def _places(binder: Binder, name: str) -> list[tuple[Input, int]]:
     return [
         (item, dim)
@@ -93,52 +83,86 @@ def _places(binder: Binder, name: str) -> list[tuple[Input, int]]:
     ]
 
 
-def _was_static(item: Input, dim: int) -> bool:
+def _recorded_size(item: Input, dim: int) -> Size | None:
     meta = item.recorded
-    return (
-        isinstance(meta, TensorMeta) and dim < len(meta.sizes) and isinstance(meta.sizes[dim], int)
-    )
+    return meta.sizes[dim] if isinstance(meta, TensorMeta) and dim < len(meta.sizes) else None
 
 
-def _range_remedy(condition: Literal, name: str, binder: Binder) -> str | None:
-    places = _places(binder, name)
-    (low, high), *gaps = condition.spans
-    if gaps or not places:
-        return None
-    item, dim = places[0]
-    fixing = f"L{''.join(f'[{key!r}]' for key in item.path)}.size()[{dim}] == "
-    if any(
-        guard.source.startswith(fixing) for guard in binder.program.read_guards()
-    ) and _was_static(item, dim):
-        return "Python code, such as a loop or a branch, fixed this size during export"
-    if low == high and _was_static(item, dim):
-        shapes = (
-            _dynamic_shapes(binder, "", "", named=False)
-            or f"Dim.AUTO for dim {dim} of {_spelled(item)}"
+class _Export:
+    """Words a `dynamic_shapes` that keeps the recorded ranges and adds every bound of ours."""
+
+    def __init__(self, binder: Binder, guards: Sequence[Bool]) -> None:
+        self._binder = binder
+        self._ours = Facts(
+            g
+            for g in guards
+            if isinstance(g, Literal) and symbol_name(g.poly) and g.spans[0][0] < g.spans[-1][1]
         )
-        return f"the export fixed this size; export again with {shapes}"
-    if low == high or -inf < low <= 2:
-        return None  # PyTorch does not enforce a minimum of 2 or less.
-    recorded = item.recorded.sizes[dim] if isinstance(item.recorded, TensorMeta) else 0
-    for size, old_low, old_high in binder.program.ranges:
-        if size == recorded:
-            low = max(low, old_low if old_low is not None and old_low > 2 else -inf)
-            high = min(high, inf if old_high is None else old_high)
-    bounds = ", ".join(
-        f"{word}={end}" for word, end in (("min", low), ("max", high)) if abs(end) != inf
-    )
-    # A named Dim is refused if PyTorch has guards on it, or shares it with a dim that is not named.
-    shared = sum(
-        recorded in i.recorded.sizes
-        for i in binder.user_inputs
-        if isinstance(i.recorded, TensorMeta)
-    )
-    guarded = any(
-        symbols_of(g.condition) & symbols_of(recorded) for g in binder.program.read_guards()
-    )
-    named = not guarded and shared <= len(places)
-    single = f"{_dim(condition.poly, name, bounds, named)} for dim {dim} of {_spelled(item)}"
-    return f"export with {_dynamic_shapes(binder, name, bounds, named) or single}"
+
+    def _range(self, size: Size, recorded: Size | None) -> Span:
+        low, high = self._ours.bounds(size) if symbol_name(size) else (-inf, inf)
+        for expression, old_low, old_high in self._binder.program.ranges:
+            if expression == recorded:
+                low = max(low, -inf if old_low is None else old_low)
+                high = min(high, inf if old_high is None else old_high)
+        return (low if low > 2 else -inf), high
+
+    def dim(self, size: Size, recorded: Size | None, named: str = "") -> str:
+        ends = zip(("min", "max"), self._range(size, recorded))
+        bounds = ", ".join(f"{word}={end}" for word, end in ends if abs(end) != inf)
+        if named and symbol_name(size) == named:
+            return f'Dim("{named}", {bounds})'
+        return f"Dim.DYNAMIC({bounds})" if bounds else "Dim.AUTO"
+
+    def dynamic_shapes(self, named: str = "") -> str | None:
+        """The whole argument, if the inputs are few and each is an argument of its own."""
+        entries: list[str] = []
+        for item in self._binder.user_inputs:
+            value = self._binder.values[item.name]
+            if len(item.path) != 1 or len(entries) > 8:
+                return None
+            spec = "Dim.DYNAMIC" if isinstance(value, Expr) else "None"
+            sizes = enumerate(value.sizes if isinstance(value, Dense) else ())
+            if dims := [
+                f"{d}: {self.dim(n, _recorded_size(item, d), named)}"
+                for d, n in sizes
+                if isinstance(n, Expr)
+            ]:
+                spec = f"{{{', '.join(dims)}}}"
+            entries.append(f'"{item.path[0]}": {spec}')
+        return f"dynamic_shapes={{{', '.join(entries)}}}"
+
+    def _can_name(self, recorded: Size | None, count: int) -> bool:
+        """A named Dim is refused if PyTorch has guards on it, or shares it with an unnamed dim."""
+        metas = [item.recorded for item in self._binder.user_inputs]
+        shared = sum(meta.sizes.count(recorded) for meta in metas if isinstance(meta, TensorMeta))
+        guards = self._binder.program.read_guards()
+        return shared <= count and not any(
+            symbols_of(g.condition) & symbols_of(recorded) for g in guards
+        )
+
+    def remedy(self, condition: Literal, name: str) -> str | None:
+        places = _places(self._binder, name)
+        (low, high), *gaps = condition.spans
+        if gaps or not places:
+            return None
+        item, dim = places[0]
+        recorded, place = _recorded_size(item, dim), f"for dim {dim} of {_spelled(item)}"
+        if isinstance(recorded, int):
+            fixing = f"L{''.join(f'[{key!r}]' for key in item.path)}.size()[{dim}] == "
+            if any(guard.source.startswith(fixing) for guard in self._binder.program.read_guards()):
+                return "Python code, such as a loop or a branch, fixed this size during export"
+            if low == high:
+                return f"the export fixed this size; export again with {self.dynamic_shapes() or f'Dim.AUTO {place}'}"
+        if low == high or -inf < low <= 2:
+            return None  # PyTorch does not enforce a minimum of 2 or less.
+        named = name if self._can_name(recorded, len(places)) else ""
+        shapes = (
+            self.dynamic_shapes(named) or f"{self.dim(condition.poly, recorded, named)} {place}"
+        )
+        example = substitute(recorded or 0, self._binder.program.hints)
+        misfit = isinstance(example, int) and not low <= example <= high
+        return f"export {'an example that fits, ' * misfit}with {shapes}"
 
 
 def _unseen_by_export(condition: Bool) -> bool:
@@ -146,13 +170,17 @@ def _unseen_by_export(condition: Bool) -> bool:
     return bool(Facts([ge(symbol(name), 2) for name in symbols_of(condition)]).decide(condition))
 
 
-def remedy(condition: Bool, binder: Binder) -> str:
+def remedy(condition: Bool, binder: Binder, guards: Sequence[Bool]) -> str:
     if isinstance(condition, bool):
         return ""
     assumption = f"--assume '{text(condition)}'"
     if binder.program.kind == "export":
         name = symbol_name(condition.poly) if isinstance(condition, Literal) else None
-        found = isinstance(condition, Literal) and name and _range_remedy(condition, name, binder)
+        found = (
+            isinstance(condition, Literal)
+            and name
+            and _Export(binder, guards).remedy(condition, name)
+        )
         if found:
             return found
         if _unseen_by_export(condition):

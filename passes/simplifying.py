@@ -40,7 +40,24 @@ _METADATA_WRITERS = _packets(
 _REPACKING = _packets(
     "linear addmm mm bmm baddbmm layer_norm native_layer_norm embedding arange softmax _softmax"
 )
+# Their dtype does not follow an input's: a weight or an argument sets it.
+_DTYPE_FIXING = _SIZE_READERS | _packets("linear addmm embedding conv1d conv2d conv3d convolution")
 _STRIDE_READERS = ("stride", "storage_offset", "is_contiguous", "view_as_complex", "view.dtype")
+
+
+def _exposed(analysis: Analysis) -> set[str]:
+    """The nodes whose object a caller gets, or whose name a preserved signature holds."""
+    walk, source = analysis.walk, analysis.program.source
+    names = {output.name for output in analysis.program.graph.outputs if isinstance(output, Ref)}
+    returned = [output for output in walk.outputs or () if isinstance(output, Dense)]
+    for name, node in walk.nodes.items():
+        value = walk.values.get(name)
+        if packet_of(node.op) not in _CASTS and any(
+            value is t or value in t.twins for t in returned
+        ):
+            names.add(name)
+    signatures = [entry.signature for entry in source.module_call_graph if entry.signature]
+    return names | {arg.name for s in signatures for arg in (*s.inputs, *s.outputs)}
 
 
 class _Planner:
@@ -57,9 +74,10 @@ class _Planner:
             if not isinstance(effect, Concern):
                 self._effects.setdefault(effect.site.path.partition("/")[0], []).append(effect)
         graph = analysis.program.graph
-        self._outputs = {output.name for output in graph.outputs if isinstance(output, Ref)}
+        self._outputs = _exposed(analysis)
         # PyTorch does not check strides, so the layouts of these are not really known.
         self._unchecked = {item.name for item in graph.inputs if item.kind == "user"}
+        self._any_dtype = set(self._unchecked)  # Nor dtypes.
         self._reshaped = self._storages_with_changed_metadata()
         self._scalars: dict[Any, str] = {}
         self.replacements: dict[str, tuple[str | None, str]] = {}  # Node -> (stand-in, why).
@@ -91,6 +109,11 @@ class _Planner:
         unchecked = any(ref.name in self._unchecked for ref in node.refs)
         if unchecked and packet_of(node.op) not in _REPACKING | _SIZE_READERS:
             self._unchecked.add(node.name)
+        if (
+            any(ref.name in self._any_dtype for ref in node.refs)
+            and packet_of(node.op) not in _DTYPE_FIXING
+        ):
+            self._any_dtype.add(node.name)
         stated = [effect for effect in effects if isinstance(effect, Requirement)]
         if unchecked and (
             any(word in node.op for word in _STRIDE_READERS) or any(r.advice for r in stated)
@@ -111,6 +134,8 @@ class _Planner:
         if node.name in self._outputs:
             return None
         if packet in _ASSERTIONS:
+            if packet == "aten._assert_tensor_metadata" and self._first_dtype_check(node):
+                return None
             strides = node.kwargs.get("stride") or node.args[2:3] not in ((), (None,))
             reads_strides = packet == "aten._assert_tensor_metadata" and strides
             return (
@@ -131,9 +156,18 @@ class _Planner:
             return (node.args[0].name, why) if why else None
         return None
 
+    def _first_dtype_check(self, node: Node) -> bool:
+        """PyTorch does not check the dtypes of inputs, so the first assertion on one must stay."""
+        name = node.args[0].name
+        first = name in self._any_dtype
+        self._any_dtype.discard(name)
+        return first
+
     def _why_no_op(self, node: Node, source: Dense, result: Dense, unchecked: bool) -> str:
         packet = packet_of(node.op)
         if packet in _CASTS and result is source:
+            if any(ref.name in self._any_dtype for ref in node.refs):
+                return ""
             formats = [
                 a
                 for a in (*node.args, *node.kwargs.values())

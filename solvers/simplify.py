@@ -223,21 +223,19 @@ def _in_closed_form(
         ):
             rest = [part for part in parts if part not in own]
             guards = [guard for guard in guess if not isinstance(guard, bool)]
-            return rest + [
-                _Part(g, _blame_guess(name, g, guess, raw, own[0].origin)) for g in guards
-            ]
+            return rest + [_Part(g, _blame_guess(name, g, guess, raw, own)) for g in guards]
     return parts
 
 
-def _blame_guess(name: str, guard: Cond, guess: list[Bool], raw: list[_Part], default: int) -> int:
-    if _is_bound(guard):
-        return default
-    bounds = guess[0]
-    start = int(bounds.spans[0][0]) if isinstance(bounds, Literal) else 0
-    value = next(
-        (v for v in range(start, start + _MAX_PERIOD) if not holds(guard, {name: v})), start
-    )
-    return _blame(raw, name, value, default)
+def _blame_guess(
+    name: str, guard: Cond, guess: list[Bool], raw: list[_Part], own: list[_Part]
+) -> int:
+    """The first requirement that rejects the nearest value which this guard is there to reject."""
+    low = guess[0].spans[0][0] if isinstance(guess[0], Literal) else 0
+    start = int(low) - _is_bound(guard)
+    values = (v for v in range(start, start + 2 * _MAX_PERIOD) if not holds(guard, {name: v}))
+    value = next(values, start)
+    return _blame(raw, name, value, _blame(own, name, value, own[0].origin))
 
 
 def _irredundant(parts: list[_Part], given: list[Cond], prover: Prover) -> list[_Part]:

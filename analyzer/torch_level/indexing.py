@@ -33,7 +33,8 @@ def _prepared(ctx: Context, tensor: Any, item: Any) -> Any:
         return made if _is_mask(made) else ctx.call("to.dtype", made, INT64)
     if isinstance(item, Value):
         index: Any = item
-        if index.ndim == 0 and index.dtype.is_integer and not _is_mask(index):
+        scalar = index.ndim == 0 and not hasattr(index, "batches")  # vmap's stay tensors.
+        if scalar and index.dtype.is_integer and not _is_mask(index):
             return ctx.call("item.default", index)
     elif not (item is None or item is ... or isinstance(item, slice) or is_number(item)):
         raise UnsupportedError(f"an index is a {type(item).__name__}")

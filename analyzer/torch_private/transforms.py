@@ -30,7 +30,7 @@ def unwrap_batched(tensor: Any) -> tuple[Any, int, int]:
 
 
 @contextmanager
-def closing_vmaps() -> Iterator[None]:
+def closing_regions() -> Iterator[None]:
     """Close the vmaps and autocast regions that failing code leaves open for all later calls."""
     torch, functorch = private("torch"), private("torch._C:_functorch")
     depth = functorch.get_dynamic_layer_stack_depth()

@@ -165,3 +165,15 @@ def test_only_the_relations_that_pytorch_checks_are_declared():
     assert shapeproof.analyze(program).verdict == "proved"
     program.example_inputs = None
     assert shapeproof.analyze(program).verdict == "refuted"
+
+
+def test_one_help_line_declares_every_bound():
+    def function(x, y):
+        return sum(torch.ones(9)[torch.arange(t.shape[0])].sum() for t in (x, y))
+
+    advice = shapeproof.analyze(export(function, torch.ones(3), torch.ones(4))).findings[0].help
+    shapes = eval(advice.partition("=")[2], {"Dim": Dim}).values()
+    assert (
+        shapeproof.analyze(export(function, torch.ones(3), torch.ones(4), shapes=shapes)).verdict
+        == "proved"
+    )

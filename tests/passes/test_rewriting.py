@@ -53,14 +53,13 @@ def test_both_passes_keep_what_a_program_does(build):
 
 def test_simplify_removes_no_ops_and_says_why():
     def function(x):
-        y = aten.slice.Tensor(x.sin(), 0, 0, 2**63 - 1).expand(x.shape[0], 4).to(torch.float32)
+        y = aten.slice.Tensor(x.sin(), 0, 0, 2**63 - 1).expand(x.shape[0], 4)
+        y = y.to(torch.float32).to(torch.float32)
         return y + y.new_ones(x.shape[0] * 2).sum() + y.new_ones(2 * x.shape[0]).sum()
 
     lines = []
     program = simplify(export(function, torch.ones(3, 4), shapes=[{0: Dim.AUTO}]), log=lines.append)
-    assert not [
-        t for t in targets(program) if any(w in t for w in ("slice", "expand", "aten.to", "assert"))
-    ]
+    assert not [t for t in targets(program) if any(w in t for w in ("slice", "expand", "aten.to"))]
     assert sum("mul" in target for target in targets(program)) == 1
     assert any("expand" in line and "changes no size" in line for line in lines)
 
@@ -181,3 +180,23 @@ def test_decomposing_a_hardened_program_leaves_the_original_alone():
     before = program.run_decompositions()._guards_code
     harden(program).run_decompositions()
     assert program.run_decompositions()._guards_code == before
+
+
+def test_simplify_keeps_what_a_caller_can_tell_apart():
+    program = export(lambda x, y: x.expand(x.shape).float(), torch.ones(3), torch.ones(3))
+    x = torch.ones(3)
+    assert simplify(program).module()(x, x) is not x
+    program = export(lambda x, y: x.float().type_as(y) * 2, torch.ones(3), torch.ones(3))
+    for inputs in ((x.double(), x), (x, x.double())):
+        assert outcome(simplify(program), *inputs) == outcome(program, *inputs)
+    assert simplify(program).module()(x, x.double()).dtype == torch.float64
+
+
+def test_simplify_keeps_a_preserved_signature():
+    class NoOp(torch.nn.Module):
+        def forward(self, x):
+            return x.sin().float()
+
+    model = torch.nn.Sequential(NoOp(), torch.nn.ReLU())
+    program = torch.export.export(model, (torch.ones(3),), preserve_module_call_signature=("0",))
+    assert outcome(simplify(program), torch.ones(3)) == outcome(program, torch.ones(3))

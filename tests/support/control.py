@@ -10,7 +10,7 @@ import shapeproof
 from shapeproof.analyzer.compare import differences, learn
 from shapeproof.analyzer.examples import example_inputs
 from shapeproof.analyzer.interpreter import NodeError, run_graph
-from shapeproof.analyzer.torch_private.transforms import closing_vmaps
+from shapeproof.analyzer.torch_private.transforms import closing_regions
 from shapeproof.solvers import holds, text
 from support.oracle import grid
 
@@ -30,7 +30,7 @@ def export(function, *shapes, strict=False, static=False):
     """Unless `static`, every dim is dynamic that the function allows to be."""
     inputs = tuple(torch.rand(shape) if isinstance(shape, tuple) else shape for shape in shapes)
     dims = None if static else [dict.fromkeys(range(x.ndim), Dim.AUTO) for x in inputs]
-    with closing_vmaps():
+    with closing_regions():
         return torch.export.export(as_module(function), inputs, dynamic_shapes=dims, strict=strict)
 
 
