@@ -85,9 +85,17 @@ class Context(Paths):
         self.memoisable = False
         self.record(Requirement(True, self.site, condition, message, kind="assertion"))
 
-    def require_data(self, condition: str, when: Bool = True) -> None:
-        """A condition on contents that come from inputs, weights or randomness."""
-        self._note(DataCondition(when, self.site, condition))
+    def require_data(self, condition: str, when: Bool = True, of: Dense | None = None) -> None:
+        """A condition on contents that come from inputs, weights or randomness.
+
+        If it is `of` a tensor computed from sizes alone, no caller can meet it: that is a doubt.
+        """
+        if of is None or self.elements(of).from_data:
+            self._note(DataCondition(when, self.site, condition))
+        else:
+            self.doubt(
+                f"it needs that {condition}, which follows from sizes in an unknown way", when
+            )
 
     def warn(self, when: Bool, code: str, message: str, **details: Any) -> None:
         """Report something that runs but is probably a bug, if `when` can hold. See `Concern`."""

@@ -153,14 +153,15 @@ class _Export:
             if any(guard.source.startswith(fixing) for guard in self._binder.program.read_guards()):
                 return "Python code, such as a loop or a branch, fixed this size during export"
             if low == high:
-                return f"the export fixed this size; export again with {self.dynamic_shapes() or f'Dim.AUTO {place}'}"
+                again = self.dynamic_shapes() or f"Dim.AUTO {place}"
+                return f"the export fixed this size; export again with {again}"
         if low == high or -inf < low <= 2:
             return None  # PyTorch does not enforce a minimum of 2 or less.
         named = name if self._can_name(recorded, len(places)) else ""
         shapes = (
             self.dynamic_shapes(named) or f"{self.dim(condition.poly, recorded, named)} {place}"
         )
-        example = substitute(recorded or 0, self._binder.program.hints)
+        example = substitute(0 if recorded is None else recorded, self._binder.program.hints)
         misfit = isinstance(example, int) and not low <= example <= high
         return f"export {'an example that fits, ' * misfit}with {shapes}"
 

@@ -129,7 +129,7 @@ def quantile(
 
 def _require_range(ctx: Context, x: Dense, low: float, high: float, given: bool) -> None:
     if not given:
-        ctx.require_data(f"{ctx.name_of(x)}[...] is finite", not_(x.is_empty))
+        ctx.require_data(f"{ctx.name_of(x)}[...] is finite", not_(x.is_empty), of=x)
     elif not (math.isfinite(low) and math.isfinite(high) and low <= high):
         ctx.fail("the range {} to {} must be finite and in order", str(low), str(high))
 

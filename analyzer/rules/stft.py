@@ -138,6 +138,8 @@ def istft(
     ctx.require(all_of(ge(start, margin), covered), "some samples lie under no window")
     dtype = x.dtype if return_complex else real_of(x.dtype)
     if window is not None:
-        ctx.require_data(f"the overlapped squares of {ctx.name_of(window)} are nowhere 0")
+        ctx.require_data(
+            f"the overlapped squares of {ctx.name_of(window)} are nowhere 0", of=window
+        )
         dtype = promoted(ctx, dtype, window.dtype)
     return x.new((*x.sizes[:-2], kept), dtype)

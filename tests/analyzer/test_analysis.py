@@ -177,3 +177,11 @@ def test_one_help_line_declares_every_bound():
         shapeproof.analyze(export(function, torch.ones(3), torch.ones(4), shapes=shapes)).verdict
         == "proved"
     )
+
+
+def test_a_condition_on_contents_made_from_sizes_is_no_data_condition():
+    def function(x):
+        return torch.linalg.inv(torch.ones(x.shape[0], x.shape[0]))
+
+    assert shapeproof.analyze(function, {"x": "[n]"}).verdict == "unknown"
+    assert shapeproof.analyze(torch.linalg.inv, example_inputs=torch.eye(3)).verdict == "proved"

@@ -43,7 +43,7 @@ def require_lapack(ctx: Context, x: Dense, *others: Dense) -> None:
 
 def require_matrices(ctx: Context, x: Dense, being: str) -> None:
     """List a condition on the matrices' contents, such as being `invertible`."""
-    ctx.require_data(f"{ctx.name_of(x)} is {being}", not_(x.is_empty))
+    ctx.require_data(f"{ctx.name_of(x)} is {being}", not_(x.is_empty), of=x)
 
 
 def require_regular(ctx: Context, x: Dense, being: str) -> None:

@@ -37,7 +37,7 @@ def roi_align(
     require_rank(ctx, rois, (2,), "the tensor of regions")
     require_shape(ctx, rois, (rois.sizes[0], 5), "the tensor of regions")
     require_alike(ctx, x, rois)
-    ctx.require_data(f"0 <= {ctx.name_of(rois)}[:, 0] < {x.sizes[0]}")
+    ctx.require_data(f"0 <= {ctx.name_of(rois)}[:, 0] < {x.sizes[0]}", of=rois)
     return x.new((rois.sizes[0], x.sizes[1], pooled_height, pooled_width))
 
 

@@ -45,7 +45,7 @@ def _grouped_sizes(ctx: Context, x: Dense, mat2: Dense, offs: Dense | None) -> S
         ctx.require_equal(left, right, "the inner sizes are {} and {}", left, right)
     elif left != right:
         shorter = ctx.minimum(left, right)
-        ctx.require_data(f"no offset is above {shorter}", when=all_of(ge(groups, 1)))
+        ctx.require_data(f"no offset is above {shorter}", ge(groups, 1), of=offs)
     return (groups, *plane) if x.ndim == mat2.ndim else plane
 
 

@@ -114,7 +114,9 @@ def packed_layers(
     states = _states(ctx, gates, hx)
     require_rank(ctx, states[0], (3,), "a hidden state")
     batch = states[0].sizes[1]
-    ctx.require_data(f"{ctx.name_of(batch_sizes)} falls from {batch} and sums to {x.sizes[0]}")
+    ctx.require_data(
+        f"{ctx.name_of(batch_sizes)} falls from {batch} and sums to {x.sizes[0]}", of=batch_sizes
+    )
     return _run_layers(ctx, gates, x, batch, states, params, has_biases, num_layers, bidirectional)
 
 
