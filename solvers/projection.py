@@ -41,12 +41,13 @@ from .expr import (
     symbols_of,
 )
 from .facts import Facts
-from .prover import Prover
+from .prover import Prover, related
 from .walk import map_atoms, rebuild_atom, substitute, subterms
 
 _MAX_CASES = 400  # For one group of symbols.
 _MAX_PAIRS = 200  # Of a lower and an upper bound on one symbol.
 _MAX_QUOTIENTS = 12
+_MAX_SOLVED_SYMBOLS = 32
 
 
 def rewrite_atoms(value: Any, replacement: Callable[[Atom], Size | None]) -> Any:
@@ -135,9 +136,26 @@ def _project_group(
         necessary = all_of(necessary, full.run(group))
         if full.exact or necessary is False:
             return necessary, True
-        return necessary, prover.follows(any_of(*sufficient), [*facts.conditions, necessary])
+        given = [*facts.conditions, necessary]
+        if prover.follows(any_of(*sufficient), given):
+            return necessary, True
+        return necessary, _has_fixed_witness(group, hidden, given, prover)
     except (TooComplexError, RecursionError):
         return necessary, False
+
+
+def _has_fixed_witness(
+    group: list[Cond], hidden: frozenset[str], given: list[Bool], prover: Prover
+) -> bool:
+    """Whether the hidden values of some solution do for all values of the other symbols."""
+    names = frozenset().union(*[part.symbols for part in group])
+    if len(names) > _MAX_SOLVED_SYMBOLS:
+        return False
+    model = prover.solve([*related(given, names), *group]).model
+    if model is None:
+        return False
+    witness = {name: model[name] for name in names & hidden}
+    return prover.follows(all_of(*[substitute(part, witness) for part in group]), given)
 
 
 class _Bound(NamedTuple):

@@ -8,8 +8,10 @@ from typing import Any
 from ...solvers import Expr, Real, Size, all_of, eq, ge, gt, ite, lt, maximum, minimum
 from ..dtypes import INT64
 from ..formulas.casts import converted, operand
-from ..formulas.pieces import Contents, Piece, Target, exactly
+from ..formulas.moves import reshaped
+from ..formulas.pieces import Contents, Piece, Target, exactly, positions
 from ..formulas.recipes import recipe
+from ..formulas.tables import table_formula
 
 
 def _whole(value: Any) -> Size | None:
@@ -114,6 +116,30 @@ def broadcast_tensors(out: Target, tensors: Sequence[Contents]) -> Sequence[Piec
 @recipe("eye")
 def eye(out: Target, *args: Any, **options: Any) -> Sequence[Piece]:
     return converted(out, [exactly(ite(eq(*out.indices), 1, 0))], INT64, out.dtype)
+
+
+@recipe("torch.tensor")
+def literal(out: Target, data: Any, *args: Any, **options: Any) -> Sequence[Piece] | None:
+    items = [data]
+    for _ in out.sizes:
+        items = [item for row in items for item in row]
+    if all(isinstance(item, int) for item in items):
+        sizes = [size for size in out.sizes if isinstance(size, int)]
+        formula = table_formula([int(item) for item in items], sizes)
+        return converted(out, [exactly(formula)], INT64, out.dtype)
+    single, (index,) = out._replace(sizes=()), positions(1)
+    pieces = [
+        piece.only_where(eq(index, place))
+        for place, item in enumerate(items)
+        for piece in operand(single, _as_scalar(item))
+    ]
+    return reshaped(out, Contents(pieces, out.dtype, (len(items),)))
+
+
+def _as_scalar(item: Any) -> Any:
+    if not isinstance(item, Contents):
+        return item
+    return Contents(item.at([0] * len(item.sizes)), item.dtype, ())
 
 
 @recipe("_shape_as_tensor", ignores=0)

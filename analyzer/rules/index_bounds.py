@@ -50,8 +50,11 @@ def require_indices(
         return
     ctx.require(high is None or implies(when, le(low, high)), "there is an index, and {}", what)
     if high is not None and (count := distinct_values(ctx.elements(index))) != 1:
+        own = _span_of(ctx, index)
+        first = low if own.low is None else ctx.maximum(low, own.low)
+        last = high if own.high is None else ctx.minimum(high, own.high)
         reason = "the indices take {} different values, and {}"
-        ctx.require(implies(when, le(count, high - low + 1)), reason, count, what)
+        ctx.require(implies(when, le(count, last - first + 1)), reason, count, what)
     open_to_data: list[Bool] = []
     for piece in contents_of(ctx, index).pieces:
         unsure = _require_piece(ctx, piece.only_where(when), index.sizes, low, high, what)
@@ -66,9 +69,13 @@ def require_indices(
         ctx.require_data(f"{text(low)} <= {ctx.name_of(index)}[...]{limit}{growth}", needed)
 
 
+def _span_of(ctx: Context, index: Dense) -> Piece:
+    return hull(loosened(ctx.facts, contents_of(ctx, index).pieces, index.sizes))
+
+
 def _growth(ctx: Context, index: Dense) -> str:
     """Words for indices that grow with a size, as positions counted from a padding mask do."""
-    top = hull(loosened(ctx.facts, contents_of(ctx, index).pieces, index.sizes)).high
+    top = _span_of(ctx, index).high
     top = None if top is None else ctx.simplify(top)
     brief = isinstance(top, Expr) and top.weight <= _MAX_SHOWN_WEIGHT
     return f", where elements can reach {text(top)}" if brief else ""

@@ -152,6 +152,29 @@ def test_a_write_to_an_empty_view_changes_nothing():
     assert_agrees(analysis, grid(analysis, range(4)))
 
 
+@pytest.mark.parametrize(
+    "order",
+    [lambda x: x.argsort(), lambda x: torch.randperm(x.shape[0]), lambda x: x.topk(x.shape[0])[1]],
+)
+def test_a_permutation_cannot_count_from_the_end(order):
+    analysis = analyze_function(lambda x, w: w[order(x)], "[s]", "[9]")
+    assert (guard_texts(analysis), analysis.data_conditions) == (["s <= 9"], [])
+    assert_agrees(analysis, grid(analysis, range(12)))
+
+
+@pytest.mark.parametrize(
+    ("function", "guards"),
+    [
+        (lambda x: x[:, [2, 1, 0]], ["m >= 3"]),
+        (lambda x: x.index_select(1, torch.tensor([0, 3, 1])), ["m >= 4"]),
+        (lambda x: x.index_select(1, torch.tensor([0, x.shape[0]])), ["m > n"]),
+    ],
+)
+def test_a_list_of_indices_is_known(function, guards):
+    analysis = analyze(function, {"x": "[n, m]"})
+    assert (guard_texts(analysis), analysis.exact) == (guards, True)
+
+
 def test_a_window_table_built_in_place_is_exact():
     analysis = analyze_function(lambda x, w: embedding(grid_offsets(x), w), "[3]", "[n, 2]")
     assert guard_texts(analysis) == ["n >= 25"]

@@ -70,6 +70,10 @@ def test_a_multiple_leaves_a_congruence():
     assert project([eq(3 * u, n), ge(u, 0)], ["u"], NATURAL, Prover()) == (eq(n % 3, 0), True)
 
 
+def test_a_solution_is_a_witness_where_no_bound_is_linear():
+    assert project([ge(u * u, 9)], ["u"], NATURAL, Prover()) == (True, True)
+
+
 def test_hundreds_of_counts_need_no_solver():
     counts = [symbol(f"u{index}") for index in range(256)]
     conditions = [all_of(ge(count, 0), le(count, n)) for count in counts]

@@ -16,6 +16,7 @@ os.environ.update(SHAPEPROOF_DEBUG="1", TORCH_CPP_LOG_LEVEL="ERROR")
 
 import torch
 
+from support.control_steps import CONTROL_STEPS
 from support.dense_steps import STEPS
 from support.fuzzing import judge_safely, reproducer
 from support.random_graphs import random_program
@@ -53,7 +54,7 @@ def main():
     options = parser.parse_args()
     torch.set_num_threads(1)
     seeds = range(options.seed, options.seed + options.count)
-    return 1 if sweep(STEPS, seeds, options.show) else 0
+    return 1 if sweep([*STEPS, *CONTROL_STEPS], seeds, options.show) else 0
 
 
 if __name__ == "__main__":
