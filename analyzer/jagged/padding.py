@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...solvers import Size, all_of, eq, ge, le, not_, symbols_of
-from ...solvers.ragged import at, for_all, max_of
+from ...solvers import Bool, Size, all_of, any_of, eq, ge, le, maximum, minimum, not_, symbols_of
+from ...solvers.ragged import INDEX, at, for_all, max_of, sum_of
 from ..context import Context
 from ..elements import DATA
 from ..values import Dense, new_dense
@@ -26,7 +26,7 @@ def padded_width(ctx: Context, x: Jagged, uncached: Size) -> Size:
     return ctx.ite(structure.cached, structure.max_seqlen, uncached)
 
 
-def _fits(x: Jagged, width: Size) -> Any:
+def _fits(x: Jagged, width: Size) -> Bool:
     """No component is longer than the width."""
     structure = x.structure
     if width in (structure.total, max_of(structure.batch, structure.length)):
@@ -41,11 +41,36 @@ def _swapped(ctx: Context, tensor: Dense, first: int, second: int) -> Dense:
     return result
 
 
+def _starts(x: Jagged) -> Size:
+    """The offsets of a tensor that has no holes on this path."""
+    structure = x.structure
+    return sum_of(INDEX, structure.length) if structure.start is None else structure.start
+
+
+def _is_tight(ctx: Context, x: Jagged) -> Bool:
+    end = at(_starts(x), x.structure.batch)
+    # An input's rows differ from the sum of its lengths only where it has holes.
+    group = registry_of(ctx).groups.get(x.structure.nested_int.name)
+    return (group is not None and x.rows == group.rows and x.structure.start is None) or eq(
+        end, x.rows
+    )
+
+
+def _require_rows(ctx: Context, x: Jagged, width: Size) -> None:
+    """The kernel copies a slice for each component, which broadcasts if it is cut to one row."""
+    structure = x.structure
+    if not ctx.known(_is_tight(ctx, x)):
+        wanted, left = minimum(structure.length, width), x.rows - _starts(x)
+        copied = for_all(structure.batch, any_of(le(wanted, maximum(left, 0)), eq(left, 1)))
+        require_contents(ctx, structure.source, copied, "the offsets must lie inside the values")
+
+
 def pad(ctx: Context, x: Jagged, width: Size) -> Dense:
     require_no_holes(ctx, x)
     if x.dtype.is_complex:
         ctx.fail("complex jagged tensors cannot be padded")
     ctx.require(ge(width, 0), "the padded size {} cannot be negative", width)
+    _require_rows(ctx, x, width)
     rest = list(x.values.sizes)
     rest[x.dim - 1] = rest[0]
     padded = x.values.new((x.structure.batch, width, *rest[1:]))
@@ -74,10 +99,8 @@ def require_unpaddable(ctx: Context, x: Jagged, width: Size) -> None:
     """The rows of `x` can be taken back out of a tensor padded to this width."""
     structure = x.structure
     require_rising(ctx, structure)
-    if structure.start is not None:
-        ends = eq(at(structure.start, structure.batch), x.rows)
-        words = "the last offset must be the number of rows of the values"
-        require_contents(ctx, structure.source, ends, words)
+    words = "the last offset must be the number of rows of the values"
+    require_contents(ctx, structure.source, _is_tight(ctx, x), words)
     words = "no component may be longer than max_seqlen"
     if width != x.rows:
         require_contents(ctx, structure.source, _fits(x, width), words)

@@ -107,6 +107,7 @@ CONSTRUCTORS = {
     "steps": lambda d: from_jagged(d.flatten(0, 1), torch.arange(d.size(0) + 1) * d.size(1))[0],
     "equal lengths": lambda d: from_jagged(d[0], lengths=torch.full((d.size(0),), 2))[-1],
     "literal": lambda d: from_jagged(d[0], torch.tensor([0, 1, 3])).unbind()[1],
+    "padded": lambda d: from_jagged(d[0], torch.tensor([0, 2, 4])).to_padded_tensor(0.0, (2, 2, 2)),
     "too many lengths": lambda d: from_jagged(d[0], torch.tensor([0, 1]), torch.ones(2).long()),
 }
 
