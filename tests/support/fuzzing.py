@@ -85,7 +85,7 @@ def _misplaced_data_conditions(analysis):
         for effect in analysis.walk.effects:
             if isinstance(effect, DataCondition) and effect.site.node is node:
                 named = re.search(r"(\w+)\[\.\.\.\]", effect.condition)
-                if named and named[1] not in tainted:
+                if named and named[1] in {ref.name for ref in node.refs} - tainted:
                     return f"{node.name} has the data condition {effect.condition}"
     return ""
 
