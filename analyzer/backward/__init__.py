@@ -15,6 +15,7 @@ from ...solvers import Bool, all_of, any_of
 from ...solvers.facts import Facts
 from ..context import Context, UnsupportedError
 from ..effects import Advice, Concern, DataCondition, Doubt, Requirement
+from ..graph import Node
 from ..paths import MAX_PATHS, DeadPath
 from ..registry import packet_of
 from ..rules.pointwise import is_pointwise
@@ -58,9 +59,20 @@ def _check_shapes(ctx: Context, step: Step) -> None:
             ctx.require_sizes(made.sizes, operand.sizes, "a gradient")
 
 
+def _in_autograd_function(node: Node) -> bool:
+    """Captures inline such a function. Its `forward` is one that no module accounts for."""
+    frames = node.frames
+    if any(".apply(" in frame.code for frame in frames):
+        return True
+    own = [f for f in frames if f.function == "forward" and not f.file.startswith("<")]
+    explicit = sum(".forward(" in frame.code for frame in frames)
+    paths = {path for path, _ in node.modules}
+    return bool(paths) and len(own) - explicit > len(paths | {""})
+
+
 def _check_step(ctx: Context, flow: Flow, position: int, overwrites: Overwrites) -> None:
     step, name = flow.steps[position], packet_of(flow.steps[position].op)
-    if any(".apply(" in frame.code for frame in step.site.node.frames):
+    if _in_autograd_function(step.site.node):
         ctx.doubt("the graph does not hold the backward of the autograd.Function around this node")
         return
     for at in dict.fromkeys(at for at, _ in flow.wanted[position]):

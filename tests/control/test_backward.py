@@ -147,6 +147,14 @@ def test_every_route_proves_the_shapes_of_a_network_s_gradients(tmp_path):
         assert any("has its parameter's shape (6 checked)" in note for note in analysis.notes)
 
 
+def test_an_exported_autograd_function_is_never_proved():
+    def forward(x):
+        return doubled(x)
+
+    analysis = shapeproof.analyze(export(forward, (3,)), {"x": "[n]@requires_grad"}, backward=True)
+    assert analysis.verdict == "unknown"
+
+
 def test_a_branch_that_cannot_train_binds_where_it_is_taken():
     def function(x):
         return torch.cond(x.shape[0] > 4, lambda: x // 2, lambda: x + 1, ())
@@ -163,6 +171,9 @@ class Doubles(torch.autograd.Function):
     @staticmethod
     def backward(ctx, grad):
         return grad[:1]
+
+
+doubled = Doubles.apply
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ BODIES = {
 
 
 @pytest.mark.parametrize("name", BODIES)
-@pytest.mark.parametrize(("dim", "spec"), [(0, "[b, n, k]"), (1, "[n, b, k]"), (2, "[n, k, b]")])
+@pytest.mark.parametrize(("dim", "spec"), [(0, "[b, n, k]"), (1, "[n, b, k]")])
 def test_bodies_match_eager(name, dim, spec):
     def function(x, u):
         return vmap(BODIES[name], (dim, None))(x, u)

@@ -5,8 +5,18 @@ from torch.nn.attention.flex_attention import flex_attention
 from torch.utils.checkpoint import checkpoint
 
 import shapeproof
-from support.control import assert_runs_alike, check_exported, check_function, export, named
-from support.oracle import guard_texts
+from support.control import (
+    assert_runs_alike,
+    check_exported,
+    check_function,
+    export,
+    graph_of,
+    named,
+)
+from support.oracle import aten, guard_texts, trace
+
+higher_order = torch.ops.higher_order
+PRODUCT = trace(lambda x, w: (aten.mm.default(x, w),))
 
 
 def without_gradients(x, w):
@@ -64,6 +74,23 @@ def test_wrappers_in_dynamo_graphs(function, op):
     assert any(op in node.op for node in analysis.program.graph.nodes)
     assert analysis.verdict == "proved"
     assert_runs_alike(analysis, limit=20)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda call, x, w: call(higher_order.hints_wrapper, PRODUCT, (x, w), {}, {}),
+        lambda call, x, w: call(higher_order.wrap, PRODUCT, x, w),
+        lambda call, x, w: call(higher_order.strict_mode, PRODUCT, (x, w)),
+        lambda call, x, w: call(higher_order.with_effects, x, aten.mm.default, x, w),
+        lambda call, x, w: call(higher_order.run_and_save_rng_state, aten.mm.default, x, w),
+        lambda call, x, w: call(higher_order.out_dtype, aten.mm.default, torch.float64, x, w),
+    ],
+)
+def test_other_wrappers(call):
+    graph = graph_of(lambda *args: (call(*args),), "x", "w")
+    analysis = assert_runs_alike(shapeproof.analyze(graph, {"x": "[n, k]", "w": "[p, q]"}))
+    assert guard_texts(analysis) == ["k == p"]
 
 
 AUTOCAST = {
