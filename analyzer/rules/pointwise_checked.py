@@ -22,6 +22,7 @@ from ..dtypes import (
     real_of,
 )
 from ..elementwise import broadcast, new_elementwise, new_like
+from ..layout import is_contiguous
 from ..values import Dense, new_dense
 from .index_bounds import require_no_zero
 from .operands import (
@@ -207,8 +208,21 @@ def threshold(ctx: Context, x: Dense, threshold: Any, value: Any) -> Dense:
     return NUMERIC(ctx, x)
 
 
-@pointwise_rule("gelu_backward", "mish_backward")
+@pointwise_rule("gelu_backward")
 def gelu_backward(ctx: Context, grad_output: Dense, x: Dense, approximate: str = "none") -> Dense:
+    if approximate == "tanh" and grad_output.dtype is x.dtype:
+        return FLOAT(ctx, grad_output, x)
+    if x.device == "cpu" and x.dtype is FLOAT32 and ctx.known(is_contiguous(ctx, x)):
+        # oneDNN takes all but single elements, and does not broadcast.
+        if ctx.branch(x.has_one_element) and grad_output.dtype is x.dtype:
+            return FLOAT(ctx, grad_output, x)
+        if not ctx.branch(x.is_empty):
+            ctx.require_sizes(grad_output.sizes, x.sizes, "the gradient")
+    return alike_backward(ctx, grad_output, x)
+
+
+@pointwise_rule("mish_backward")
+def alike_backward(ctx: Context, grad_output: Dense, x: Dense) -> Dense:
     if grad_output.dtype is not x.dtype or grad_output.ndim != x.ndim:
         raise UnsupportedError("the gradient and the input are not alike")
     differ = any_of(*map(ne, grad_output.sizes, x.sizes))

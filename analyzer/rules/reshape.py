@@ -12,7 +12,7 @@ from ..dtypes import DType
 from ..effects import Advice
 from ..layout import gapless_order, has_size_one
 from ..registry import rule
-from ..values import Dense, Layout, Sizes, contiguous_strides, placed_dense
+from ..values import Dense, Sizes, contiguous_strides, placed_dense
 
 _NEEDS_COPY = Advice(help="call .reshape(...) here, which copies when it must")
 
@@ -123,8 +123,11 @@ def _prefix_with(ctx: Context, wanted: Sizes, end: int, count: Size, split: bool
     return None
 
 
-def view_strides(ctx: Context, sizes: Sizes, strides: Sizes, wanted: Sizes) -> Sizes | None:
-    """The strides of a view with the wanted sizes, or None where that needs a copy."""
+def _view_strides(
+    ctx: Context, sizes: Sizes, strides: Sizes, wanted: Sizes
+) -> tuple[Sizes, Bool] | None:
+    """The strides of a view and where they leave size-1 dims open; None if it needs a copy."""
+    unsure: list[Bool] = []
     runs = _runs(sizes, strides) or [([], 1)]
     result: list[Size] = [0] * len(wanted)
     end = len(wanted)
@@ -135,7 +138,8 @@ def view_strides(ctx: Context, sizes: Sizes, strides: Sizes, wanted: Sizes) -> S
         if start is None:
             # The boundary between this run and the next is in the way, unless it vanishes.
             if ctx.branch(any_of(*[eq(size, 0) for size in sizes])):
-                return contiguous_strides(wanted)
+                return contiguous_strides(wanted), False
+            unsure += [eq(size, 1) for size in sizes + wanted if not isinstance(size, int)]
             outer_factors, outer_base = runs[-1]
             if ctx.branch(all_of(*[eq(size, 1) for size in factors])):
                 continue
@@ -150,25 +154,23 @@ def view_strides(ctx: Context, sizes: Sizes, strides: Sizes, wanted: Sizes) -> S
                 return None
         while start and wanted[start - 1] == 1:
             start -= 1
+        if runs and start:
+            # The next dim would join this run too, if its size were 1.
+            unsure.append(eq(wanted[start - 1], 1))
         for dim in reversed(range(start, end)):
             result[dim], base = base, base * wanted[dim]
         end = start
-    return tuple(result)
-
-
-def _open_after_view(sizes: Sizes, layout: Layout, wanted: Sizes, strides: Sizes) -> Bool:
-    if strides == contiguous_strides(wanted) and len(_runs(sizes, layout.strides)) <= 1:
-        return all_of(layout.open_when, eq(sizes[-1], 1)) if sizes else False
-    symbolic = [size for size in sizes + wanted if not isinstance(size, int)]
-    return all_of(any_of(layout.open_when, has_size_one(symbolic)), has_size_one(wanted))
+    return tuple(result), any_of(*unsure)
 
 
 def _try_view(ctx: Context, x: Dense, wanted: Sizes) -> Dense | None:
     old, open_when = ctx.strides(x)
-    strides = view_strides(ctx, x.sizes, old, wanted)
-    if strides is None:
+    found = _view_strides(ctx, x.sizes, old, wanted)
+    if found is None:
         return None
-    opened = _open_after_view(x.sizes, Layout(old, 0, 0, open_when), wanted, strides)
+    # Of the operand's size-1 dims, only the last passes its stride on.
+    inherited = all_of(open_when, eq(x.sizes[-1], 1)) if x.sizes else False
+    strides, opened = found[0], all_of(any_of(found[1], inherited), has_size_one(wanted))
     order = gapless_order(wanted, strides)
     if order is not None and list(order) == sorted(order) and opened is not False:
         canonical = contiguous_strides(wanted)

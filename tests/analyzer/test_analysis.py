@@ -184,4 +184,7 @@ def test_a_condition_on_contents_made_from_sizes_is_no_data_condition():
         return torch.linalg.inv(torch.ones(x.shape[0], x.shape[0]))
 
     assert shapeproof.analyze(function, {"x": "[n]"}).verdict == "unknown"
-    assert shapeproof.analyze(torch.linalg.inv, example_inputs=torch.eye(3)).verdict == "proved"
+    assert (
+        shapeproof.analyze(lambda x: torch.linalg.inv(x), example_inputs=torch.eye(3)).verdict
+        == "proved"
+    )

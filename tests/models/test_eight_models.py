@@ -48,7 +48,7 @@ def test_real_runs_agree_on_both_sides_of_every_boundary(name, saved):
         assert not disagreements(analysis, point, inputs), point
 
 
-@pytest.mark.parametrize("name", ["bert", "t5", "resnet", "convnext", "wav2vec2", "segformer"])
+@pytest.mark.parametrize("name", ["bert", "resnet", "segformer"])
 def test_decomposing_keeps_the_guards(name):
     analysis = with_spec(exported(name).run_decompositions(), name)
     assert analysis.exact

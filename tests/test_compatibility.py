@@ -1,0 +1,70 @@
+"""What a release promised. Entries are added here and never changed."""
+
+import inspect
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+
+import shapeproof
+from support.command import shapeproof as command
+
+TESTS = Path(__file__).parent
+PARAMETERS = {
+    "analyze": "target inputs assume allow_empty "
+    "example_inputs trust_fallback replay backward timeout",
+    "backend": "inner strict",
+    "passes.ShapePass": "inputs assume allow_empty example_inputs fill_val",
+    "passes.InductorPass": "transform key",
+    "passes.simplify": "program log",
+    "passes.harden": "program allow_empty log",
+    "passes.guard_function": "target",
+    "passes.unify_ragged": "module inputs assume",
+    **dict.fromkeys(["rule", "fake", "crosscheck", "watch", "export", "Error"], ""),
+}
+ANALYSIS_FLAGS = (
+    "--input --assume --allow-empty --replay --backward --trust-fallback --timeout --rules "
+    "--format --output"
+)
+FLAGS = {
+    "check": f"{ANALYSIS_FLAGS} --jobs",
+    "guards": f"{ANALYSIS_FLAGS} --jobs",
+    "shapes": f"{ANALYSIS_FLAGS} --at",
+    **dict.fromkeys(["explain", "run", "ops"], "--format --output"),
+    "simplify": "--output",
+    "harden": "--output --allow-empty",
+    "guard-function": "--input --assume --allow-empty --output",
+}
+
+
+@pytest.mark.parametrize("name", PARAMETERS)
+def test_released_functions_keep_their_parameters(name):
+    function = eval(f"shapeproof.{name}", {"shapeproof": shapeproof})
+    promised = PARAMETERS[name].split()
+    assert callable(function)
+    assert not promised or list(inspect.signature(function).parameters)[: len(promised)] == promised
+
+
+@pytest.mark.parametrize("name", FLAGS)
+def test_released_commands_keep_their_flags(name):
+    assert set(FLAGS[name].split()) <= set(command(name, "--help").out.split())
+
+
+def assert_keeps_fields(old, new, path):
+    assert type(new) is type(old), path
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_keeps_fields(value, new[key], f"{path}.{key}")
+    elif isinstance(old, list) and old:
+        assert_keeps_fields(old[0], new[0], f"{path}[0]")
+
+
+def test_a_reader_of_schema_1_finds_all_its_fields(tmp_path):
+    program = runpy.run_path(str(TESTS.parent / "examples" / "decoder.py"))["program"]()
+    torch.export.save(program, tmp_path / "decoder.pt2")
+    stored = json.loads((TESTS / "data" / "released" / "report-schema-1.json").read_text())
+    report = command("guards", tmp_path / "decoder.pt2", "--format", "json").json
+    assert report["schema"] == stored["schema"]
+    assert_keeps_fields(stored, report, "report")
