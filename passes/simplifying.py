@@ -250,5 +250,6 @@ def simplify(program: Any, *, log: Callable[[str], object] | None = None) -> Any
             log(f"removed the guard {entry.recorded}: it follows from {causes or 'the ranges'}")
         dropped = {entry.recorded for entry in entries} - {entry.recorded for entry in kept}
         guards = [guard for guard in dict.fromkeys(guards) if guard not in dropped]
-        _apply(module.graph, _Planner(analysis, [*door, *[entry.formula for entry in kept]]), log)
+        door += [entry.formula for entry in kept if entry.formula is not None]
+        _apply(module.graph, _Planner(analysis, door), log)
     return with_module(program, module, guards)
