@@ -224,6 +224,9 @@ def call_per_example(
     if name in ("cat", "concat", "concatenate", "hstack"):
         skipped = any_of(*[x.one.is_empty for x in operands if x.ndim == 1])
         ctx.doubt("under vmap, cat drops the batch of an empty vector", skipped)
+    if name == "index":
+        hollow = any_of(*[x.one.is_empty for x in operands])
+        ctx.doubt("under vmap, indexing with empty tensors can misplace the batch", hollow)
     followed = any(x.one.elements not in (DATA, UNKNOWN) for x in operands)
     broadcasts = is_pointwise(op) and all(x.ndim for x in operands)
     if followed or not (broadcasts or name in _RUN_ON_EMPTY_BATCHES):

@@ -36,7 +36,7 @@ _WRITE = Advice(
 )
 _READS = frozenset("item _local_scalar_dense is_nonzero Int Bool Float equal allclose".split())  # noqa: SIM905
 _SIZED_BY_DATA = frozenset(
-    "nonzero nonzero_numpy argwhere masked_select unique_dim unique_consecutive _unique _unique2 "  # noqa: SIM905
+    "nonzero nonzero_numpy argwhere unique_dim unique_consecutive _unique _unique2 "  # noqa: SIM905
     "unique_dim_consecutive".split()
 )
 _INDEXING = ("index", "index_put", "index_put_", "_index_put_impl_")
@@ -69,6 +69,8 @@ def _refuse_formats(ctx: Context, name: str, options: Sequence[Any]) -> None:
 def _sized_by_data(name: str, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     if name in _INDEXING and len(args) > 1:
         return any(type(index) is Batched and index.dtype in (BOOL, UINT8) for index in args[1])
+    if name == "masked_select":
+        return type(args[1] if len(args) > 1 else kwargs["mask"]) is Batched
     if name == "one_hot":
         return bool((args[1] if len(args) > 1 else kwargs.get("num_classes", -1)) == -1)
     return name in _SIZED_BY_DATA or op == "aten.where.default"

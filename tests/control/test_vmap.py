@@ -24,6 +24,7 @@ BODIES = {
     "layers": lambda x, u: F.layer_norm(F.linear(x, u, u[:, 0]), u.shape[:1]),
     "joins": lambda x, u: (torch.cat([x, u]), torch.stack([x, x]), x.flip(0), F.pad(x, (1, 2))),
     "lists": lambda x, u: x.t().chunk(1)[0] + x.unbind(0)[0][:, None],
+    "shared mask": lambda x, u: x[:, 0].masked_select(u[:, 0] > 1).sum(),
     "in place": lambda x, u: x.clone().add_(u),
     "new shape in place": lambda x, u: x.clone().transpose_(0, 1),
     "unbatched result": lambda x, u: u.expand_as(x).type_as(x),
