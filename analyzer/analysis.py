@@ -247,6 +247,7 @@ def analyze(
     binder = bind(target, inputs, assume, allow_empty, example_inputs)
     if binder.assumptions:
         require_consistent(binder.domain, "the specs and assumptions", prover)
+    backward = backward or any(node.op == "method.backward" for node in binder.program.graph.nodes)
     walk = propagate(binder, prover, backward)
     if backward:
         from .backward import with_backward
