@@ -12,6 +12,7 @@ from ..solvers import text
 from ..solvers.facts import Facts
 from ..solvers.prover import Prover, Verdict
 from .binding import Binder
+from .collector import collector_paused
 from .context import Context
 from .declaration import Declaration
 from .diagnosis import Diagnosis
@@ -152,7 +153,8 @@ class Analysis:
         return analysis_dict(self)
 
     def __repr__(self) -> str:
-        guards = [text(guard.condition) for guard in self.guards]
+        guards = [text(guard.condition) for guard in self.guards[:8]]
+        guards += ["..."] * (len(self.guards) > 8)
         return f"<Analysis of {self.program.name}: {self.verdict}, guards {guards}>"
 
 
@@ -248,12 +250,13 @@ def analyze(
     if binder.assumptions:
         require_consistent(binder.domain, "the specs and assumptions", prover)
     backward = backward or any(node.op == "method.backward" for node in binder.program.graph.nodes)
-    walk = propagate(binder, prover, backward)
-    if backward:
-        from .backward import with_backward
+    with collector_paused():
+        walk = propagate(binder, prover, backward)
+        if backward:
+            from .backward import with_backward
 
-        walk = with_backward(walk)
-    analysis = conclude(walk, trust_fallback)
+            walk = with_backward(walk)
+        analysis = conclude(walk, trust_fallback)
     if replay:
         from .replay import replay_into
 

@@ -24,7 +24,10 @@ def program(inputs, calls, **declared):
         Node(f"n{i}", f"aten.{op}", tuple(args), {}, {}) for i, (op, *args) in enumerate(calls)
     )
     graph = Graph("main", tuple(inputs), nodes, (Ref(nodes[-1].name),))
-    return Program("generated", graph, "export", **declared)
+    sizes = {
+        size: None for item in inputs for size in item.recorded.sizes if not isinstance(size, int)
+    }
+    return Program("generated", graph, "export", [(size, 2, None) for size in sizes], **declared)
 
 
 def chain(count):
