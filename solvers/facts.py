@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from math import lcm
+from math import inf, lcm
 from typing import Any, overload
 
 from . import spans as sets
@@ -244,7 +244,7 @@ class Facts:
         if not overlap or overlap == possible:
             return bool(overlap)
         if symbol_name(poly) is None:
-            for method in (self._by_residues, self._at_extreme):
+            for method in (self._by_residues, self._at_extreme, self._multiplied_out):
                 if (result := method(given, possible)) is not None:
                     return result
         return literal(poly, sets.loosened(given.spans, possible))
@@ -257,6 +257,23 @@ class Facts:
         }
         result = substitute(given, steps) if steps else None
         return result if isinstance(result, bool) else None
+
+    def _multiplied_out(self, given: Literal, possible: Spans) -> Bool | None:
+        """Turn `a // b == 2` into `a == 2*b` where `b` is known to divide `a`, as after a -1."""
+        factor = given.poly.atom
+        if factor is None or factor.kind != "div":
+            return None
+        dividend, divisor = factor.args
+        if not self.decide(all_of(ge(divisor, 1), eq(dividend % divisor, 0))):
+            return None
+        options = [
+            all_of(
+                low == -inf or ge(dividend, int(low) * divisor),
+                high == inf or ge(int(high) * divisor, dividend),
+            )
+            for low, high in given.spans
+        ]
+        return self.simplify(any_of(*options))
 
     def _at_extreme(self, given: Literal, possible: Spans) -> Bool | None:
         """Turn "a monotone product is at its least" into bounds on its factors."""

@@ -158,3 +158,9 @@ def test_runaway_nesting_is_refused():
     with pytest.raises(TooComplexError):
         for step in range(1000):
             term = minimum(term * 2, symbol(f"n{step}"))
+
+
+def test_an_exact_quotient_is_multiplied_out():
+    facts = Facts([ge(b, 1), ge(s, 1), eq(2 * s % b, 0)])
+    assert facts.simplify(eq(2 * s // b, 2)) is eq(s, b)
+    assert facts.simplify(ge(2 * s // b, 3)) is ge(2 * s, 3 * b)
