@@ -50,9 +50,24 @@ def scaled_dot_product_attention(
     return matmul(ctx, scores, value)
 
 
+def _warn_of_autograd(ctx: Context) -> None:
+    """A layer that the graph keeps whole picks its path when it runs, by the grad mode."""
+    from ..jagged.gradients import is_recorded
+
+    if ctx.site.node.op.startswith("module.") and is_recorded(ctx):
+        ctx.warn(
+            True,
+            "nested-unsupported",
+            "this layer refuses strided nested tensors when autograd records it",
+            notes=("only its inference fast path takes them",),
+            help="run under torch.no_grad()",
+        )
+
+
 def _self_attention(ctx: Context, x: Nested, width: Size, heads: Size, *weights: Dense) -> Nested:
     """The fused block that `torch.nn.MultiheadAttention` runs for nested inputs."""
     _on_cpu(x)
+    _warn_of_autograd(ctx)
     if x.ndim != 3:
         needs.refuse(ctx, "it needs a nested input with 3 dims")
     some_empty = not_(for_all(x.batch, not_(is_empty(x.sizes))))

@@ -263,13 +263,26 @@ def raised_on_purpose(error: BaseException) -> types.FrameType | None:
     return trace.tb_frame if deliberate else None
 
 
+def _dressed_arguments(
+    args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """A nested tensor given twice is one object: attention takes it only if `query is key`."""
+    shared = {id(x): dressed(x) for x in tensors_in((args, kwargs)) if methods.is_nested(x)}
+
+    def dress(value: Any) -> Any:
+        return shared[id(value)] if id(value) in shared else dressed(value)
+
+    return [dress(arg) for arg in args], {key: dress(arg) for key, arg in kwargs.items()}
+
+
 def run_python(ctx: Context, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """The result of a Python function or a module. Where its code raises, the node fails."""
     token, outer = active.set(ctx), ctx.state.get(_NESTED_CALL)
-    ctx.state[_NESTED_CALL] = any(map(methods.is_nested, tensors_in(args)))
+    ctx.state[_NESTED_CALL] = any(map(methods.is_nested, tensors_in((args, kwargs))))
     function = ModuleView(target) if isinstance(target, torch.nn.Module) else redirected(target)
     try:
-        return undressed(function(*dressed(tuple(args)), **dressed(dict(kwargs))))
+        positional, named = _dressed_arguments(args, kwargs)
+        return undressed(function(*positional, **named))
     except UnsupportedError:
         raise
     except Exception as error:

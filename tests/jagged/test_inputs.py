@@ -137,3 +137,32 @@ def test_a_dynamo_graph_that_takes_the_offsets_beside_their_tensor():
     )
     analysis = shapeproof.analyze(graphs[0])
     assert (analysis.verdict, analysis.findings) == ("proved", [])
+
+
+def rewrapped(x):
+    return from_jagged(x.values() * 2, x.offsets(), x.lengths()) + x
+
+
+def compacted_if_needed(x):
+    return (x if x.lengths() is None else x.contiguous()).sum(1)
+
+
+def longest(x):
+    return x.lengths().max()
+
+
+@pytest.mark.parametrize("function", [rewrapped, compacted_if_needed])
+def test_code_may_read_lengths_that_are_not_always_there(function):
+    analysis = shapeproof.analyze(function, inputs={"x": "jagged[b, *j, 4]@any"})
+    assert (analysis.verdict, analysis.exact) == ("proved", True)
+    for x in (jagged([2, 1], 4), holey([2, 1], 4)):
+        function(x)
+        assert analysis.accepts(x)
+
+
+def test_lengths_that_may_be_missing_are_not_taken_for_granted():
+    try:
+        verdict = shapeproof.analyze(longest, inputs={"x": "jagged[b, *j, 4]@any"}).verdict
+    except shapeproof.Error as error:
+        verdict = str(error)
+    assert "NoneType" in verdict

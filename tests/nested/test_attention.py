@@ -141,3 +141,19 @@ def test_the_fused_layers_of_torch_nn():
     assert (analysis.verdict, analysis.exact) == ("proved", True)
     assert list(map(repr, analysis.outputs)) == [SPEC["x"], "float32[b, max(n), max(n)]"]
     assert module(packed([(1, 64), (3, 64)]))[1].shape == (2, 3, 3)
+
+
+class ByKeyword(Fused):
+    def forward(self, x):
+        return self.attention(query=x, key=x, value=x)[0]
+
+
+@pytest.mark.parametrize("kind", [Fused, ByKeyword])
+@pytest.mark.parametrize("trainable", [False, True])
+def test_fused_layers_that_a_graph_keeps_whole(kind, trainable):
+    graph = torch.fx.symbolic_trace(kind().eval().requires_grad_(trainable))
+    analysis = shapeproof.analyze(graph, inputs=SPEC)
+    assert (analysis.verdict, analysis.exact) == ("proved", True)
+    assert any(f.code == "nested-unsupported" for f in analysis.findings) == trainable
+    with torch.no_grad():
+        graph(packed([(1, 64), (3, 64)]))

@@ -344,9 +344,19 @@ class Tracer(torch.overrides.TorchFunctionMode):
             return self._items(TracedList(ref, value), options)
         if all(isinstance(option, tuple | LongList) for option in options):
             return TracedList(ref, value)
+        if type(value) is Cases and any(option is None for option in options):
+            return self._optional(ref, value)
         if type(value) is Cases:
             self.give_up("the type of a result depends on the sizes")
         return TracedNumber.make(ref, value) if is_symbolic(value) else to_torch(value)
+
+    def _optional(self, ref: Ref, value: Cases) -> Any:
+        """Python never asks before `is None`, so whether there is a result is decided at once."""
+        if self.call(operator.is_, (TracedList(ref, value), None), {}):
+            return None
+        present = [(when, option) for when, option in value.options if option is not None]
+        self._values[ref.name] = present[0][1] if len(present) == 1 else Cases(present)
+        return self._dressed(ref, self._values[ref.name])
 
     def _items(self, whole: TracedList, options: list[Any]) -> tuple[Any, ...]:
         """Python needs a tuple's length, so a length that depends on sizes is a decision."""
