@@ -13,7 +13,7 @@ from ..solvers import Bool, Expr, all_of, any_of, eq, not_, symbol
 from ..solvers.expr import TooComplexError
 from ..solvers.facts import Facts
 from ..solvers.prover import Prover
-from .effects import Effect, Requirement, Site, SymbolInfo
+from .effects import Concern, Effect, Requirement, Site, SymbolInfo
 from .elements import UNKNOWN, Elements, joined, overwritten, placed
 from .merging import Merger
 from .values import Dense, next_serial
@@ -149,10 +149,12 @@ class Paths:
             except Fork as raised:
                 fork = raised
             self._undo_changes(change_count)
-            # Requirements from before the split bind on all sides, unless they name new symbols.
+            # What was stated before the split holds on all sides, unless it names new symbols.
             made = self.effects[effect_count:]
             if counters == self._counters:
-                self.effects[effect_count:] = [e for e in made if isinstance(e, Requirement)]
+                self.effects[effect_count:] = [
+                    e for e in made if isinstance(e, Requirement | Concern)
+                ]
             else:
                 del self.effects[effect_count:]
                 self.facts.undo(mark)

@@ -159,6 +159,8 @@ def _split_bounds(parts: list[_Part], raw: list[_Part], given: list[Cond]) -> li
 def _pieces(spans: sets.Spans, possible: sets.Spans) -> Iterator[tuple[sets.Spans, int]]:
     """Sets whose intersection is `spans`, each with a value that it is there to reject."""
     holes = [hole for hole in sets.complement(spans) if sets.intersection((hole,), possible)]
+    if holes[:1] == [(0, 0)] and possible[0][0] == 0:
+        holes[0] = (-inf, 0)  # People write `n >= 1`, not `n != 0`.
     edges = [int(hole[1] if hole[1] != inf else hole[0]) for hole in holes]
     points_only = all(low == high or inf in (-low, high) for low, high in holes)
     if holes and (not points_only or spans[0][0] == spans[-1][1]):

@@ -71,8 +71,7 @@ def loosened(spans: Spans, possible: Spans) -> Spans:
     excluded = intersection(complement(spans), possible)
     if len(kept) == 1 and kept[0][0] == kept[0][1]:
         return kept
-    positive = excluded == ((0, 0),) and possible[0][0] == 0
-    if len(excluded) == 1 and excluded[0][0] == excluded[0][1] and len(spans) > 1 and not positive:
+    if len(excluded) == 1 and excluded[0][0] == excluded[0][1] and len(spans) > 1:
         return complement(excluded)
     holes = [hole for hole in complement(kept) if intersection((hole,), possible)]
     return complement(tuple(holes))

@@ -27,6 +27,7 @@ from ..dtypes import (
 )
 from ..effects import Advice
 from ..values import Dense
+from ..versions import since_2_14
 
 _DEVICE_MISMATCH = Advice(
     code="device-mismatch",
@@ -71,6 +72,8 @@ def _combined(ctx: Context, strong: DType | None, weak: DType | None) -> DType |
     """A weaker category of operand counts only if it is of a higher kind."""
     if strong is None or weak is None or strong.is_complex:
         return strong or weak
+    if weak.is_complex and strong is BFLOAT16 and since_2_14():
+        raise UnsupportedError("its result is a bcomplex32 tensor")
     if weak.is_complex:
         return complex_of(strong) if strong.is_float else weak
     if strong.is_float:

@@ -56,6 +56,7 @@ _IRREGULAR = (
     ("linalg_lu_factor_ex", "out", "default", "LU pivots info"),
     ("linalg_matrix_rank", "out_tol_tensor", "tol_tensor", "out"),
     ("linalg_pinv", "out_rcond_tensor", "rcond_tensor", "out"),
+    ("linalg_polar", "out", "default", "U H"),
     ("linalg_qr", "out", "default", "Q R"),
     ("linalg_slogdet slogdet", "out", "default", "sign logabsdet"),
     ("linalg_solve_ex", "out", "default", "result info"),

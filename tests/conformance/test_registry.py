@@ -37,7 +37,8 @@ def test_each_rule_serves_an_operator():
     names = {*overloads(), *map(packet_of, overloads())}
     schemas = {s.name.replace("::", ".") for s in torch._C._jit_get_all_schemas()}
     stray = [n for n in rule.entries if n.startswith("aten.") and n not in names]
-    assert [name for name in stray if packet_of(name) not in schemas] == []
+    removed = {"aten.cholesky", "aten.qr"} if torch.__version__ >= "2.14" else set()
+    assert {name for name in stray if packet_of(name) not in schemas} == removed
 
 
 def _same_default(ours, theirs):

@@ -53,7 +53,10 @@ def test_promotion_matches_eager_in_every_category():
     tensors = [torch.ones(sizes, dtype=getattr(torch, n)) for n in names for sizes in ((), (2,))]
     for pair in itertools.product(tensors, [*tensors, True, 2, 2.5, 2j]):
         call, _ = run_call(aten.mul.Tensor, pair, {})
-        assert judge(call).status == "own", call
+        if "bcomplex32" in str(torch.result_type(*pair)):  # New in 2.14, and left to the fallback.
+            assert judge(call).status != "differs", call
+        else:
+            assert judge(call).status == "own", call
 
 
 def test_every_operator_that_pytorch_tags_pointwise_has_a_rule():

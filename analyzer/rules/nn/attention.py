@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ....solvers import Bool, Size, all_of, any_of, ceildiv, eq, ge, le, ne, real_gt
+from ....solvers import Bool, Size, all_of, any_of, ceildiv, eq, ge, le, ne, not_, real_gt
 from ...context import Context
 from ...dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, Kind
 from ...elementwise import new_like, require_broadcasts_to, with_open_strides
 from ...layout import has_size_one
 from ...registry import rule
 from ...values import Dense, Sizes, new_dense, ordered_strides
+from ...versions import since_2_14
 from .checks import (
     FLOATS,
     HALVES,
@@ -169,6 +170,8 @@ def scaled_dot_product_attention(
 ) -> Dense:
     _require_operands(ctx, query, key, value, attn_mask)
     sizes = (*query.sizes[:-1], value.sizes[-1])
+    if attn_mask is not None and since_2_14():
+        ctx.require(not_(is_causal), "it takes either a mask or is_causal")
     if ctx.branch(any_of(eq(query.sizes[-2], 0), value.is_empty)):
         return query.new(sizes, INT64 if query.dtype.kind < Kind.FLOAT else None)
     on_cpu = query.device == "cpu"

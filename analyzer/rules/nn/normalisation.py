@@ -12,6 +12,7 @@ from ...elementwise import new_like
 from ...layout import is_contiguous, suggest_memory_format
 from ...registry import rule
 from ...values import Dense, Sizes, is_empty
+from ...versions import since_2_14
 from ..operands import dtypes_in
 from .batch_norm import statistics_dtype
 from .checks import (
@@ -145,6 +146,11 @@ def _new_grouped(ctx: Context, x: Dense) -> Dense:
     return new_following(ctx, x, x.sizes, on_cuda=False) if not is_cuda(x) else x.new(x.sizes)
 
 
+def _require_filled(ctx: Context, sizes: Sizes) -> None:
+    if since_2_14():
+        ctx.require(not_(is_empty(sizes)), "of the input's sizes, only the batch can be 0")
+
+
 @rule("group_norm")
 def group_norm(
     ctx: Context,
@@ -157,6 +163,7 @@ def group_norm(
 ) -> Dense:
     require_min_rank(ctx, x, 2)
     _require_groups(ctx, x.sizes[1], num_groups, weight, bias)
+    _require_filled(ctx, x.sizes[1:])
     require_kernel(ctx, x)
     statistics_dtype(ctx, x, weight, bias)
     return _new_grouped(ctx, x)
@@ -175,11 +182,12 @@ def native_group_norm(
     eps: float,
 ) -> tuple[Dense, Dense, Dense]:
     _require_groups(ctx, C, group, weight, bias)
+    _require_filled(ctx, (C, HxW))
     reason = "the input has sizes {}, and must hold {} by {} by {} elements"
     ctx.require_equal(x.numel, N * C * HxW, reason, x.sizes, N, C, HxW)
     require_kernel(ctx, x)
     dtype = statistics_dtype(ctx, x, weight, bias) if x.device == "cpu" else x.dtype
-    if x.device == "cpu":
+    if x.device == "cpu" and not since_2_14():
         packed = is_contiguous(ctx, x, suggest_memory_format(ctx, x))
         ctx.require(any_of(packed, x.is_empty), "the input must be contiguous or channels-last")
     return _new_grouped(ctx, x), x.new((N, group), dtype), x.new((N, group), dtype)

@@ -10,6 +10,7 @@ from ...context import Context
 from ...elementwise import new_like
 from ...registry import rule
 from ...values import Dense, Sizes, is_empty
+from ...versions import since_2_14
 from ..operands import dtypes_in
 from .checks import (
     Ints,
@@ -65,7 +66,7 @@ def _edge_sizes(ctx: Context, rank: int, reflect: bool, x: Dense, padding: Ints)
         ctx.require(all_of(lt(left, size), lt(right, size)), reason, left, right, size)
     sizes = _padded_sizes(x, sides)
     padded = sizes[-rank:]
-    filled = any_of(*[gt(size, 0) for size in padded])
+    filled = (all_of if since_2_14() and not reflect else any_of)(*[gt(size, 0) for size in padded])
     ctx.require(
         all_of(filled, *[ge(n, 0) for n in padded]), "the output would have sizes {}", sizes
     )

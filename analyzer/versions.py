@@ -1,0 +1,26 @@
+"""Which PyTorch's kernels the rules follow, where releases differ: the installed one."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+_OLDEST = (2, 13)
+
+
+@cache
+def _installed() -> tuple[int, int]:
+    """Read from the package's files, since importing it takes longer than a check."""
+    spec = find_spec("torch")
+    try:
+        source = Path(spec.origin or "").with_name("version.py").read_text() if spec else ""
+    except (OSError, ValueError):
+        return _OLDEST
+    found = re.search(r"__version__\D+(\d+)\.(\d+)", source)
+    return (int(found[1]), int(found[2])) if found else _OLDEST
+
+
+def since_2_14() -> bool:
+    return _installed() >= (2, 14)
