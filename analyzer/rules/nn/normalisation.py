@@ -212,6 +212,7 @@ def native_group_norm_backward(
         reason = "a tensor has sizes {}, and must hold {} elements"
         ctx.require_equal(tensor.numel, count, reason, tensor.sizes, count)
     like = weight or input
+    result = size_one_open(ctx, result, since_2_14())
     return masked((result, like.new((C,)), like.new((C,))), output_mask)
 
 
