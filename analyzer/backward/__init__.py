@@ -24,7 +24,7 @@ from .derivatives import VIEWS, formula_of, functional
 from .flow import LINK, Flow
 from .gradients import gradient
 from .overwrites import Overwrites, refuse_writes
-from .tape import Step
+from .tape import Step, holders_in
 
 if TYPE_CHECKING:
     from ..analysis import Propagation
@@ -34,7 +34,13 @@ _MISSING = Advice(
     "the backward pass goes through an operator that has no derivative",
     "detach the operand, or compute the result with differentiable operators",
 )
-_SIMPLE = frozenset(f"aten.{name}" for name in f"{VIEWS} sum cat stack clone to _to_copy".split())
+# Their gradients only move or add up elements, which works on empty and complex tensors too.
+_SIMPLE = frozenset(
+    f"aten.{name}"
+    for name in f"""{VIEWS}
+        sum cat stack clone to _to_copy index index_select masked_select repeat_interleave
+    """.split()
+)
 _MAX_NAMED = 4
 
 
@@ -70,11 +76,21 @@ def _in_autograd_function(node: Node) -> bool:
     return bool(paths) and len(own) - explicit > len(paths | {""})
 
 
+def _doubt_autograd_functions(ctx: Context, flow: Flow) -> set[Node]:
+    """Returns the nodes inside them. A gradient passes one even if its `forward` detaches."""
+    inside = set()
+    for step in flow.steps:
+        operands = holders_in((step.args, dict(step.kwargs)))
+        if any(map(flow.needs_gradient, operands)) and _in_autograd_function(step.site.node):
+            ctx.site = step.site
+            inside.add(step.site.node)
+            words = "the graph does not hold the backward of the autograd.Function around this node"
+            ctx.doubt(words, step.when)
+    return inside
+
+
 def _check_step(ctx: Context, flow: Flow, position: int, overwrites: Overwrites) -> None:
     step, name = flow.steps[position], packet_of(flow.steps[position].op)
-    if _in_autograd_function(step.site.node):
-        ctx.doubt("the graph does not hold the backward of the autograd.Function around this node")
-        return
     for at in dict.fromkeys(at for at, _ in flow.wanted[position]):
         formula = formula_of(step.op, at) if at < len(step.args) else None
         if formula is None:
@@ -124,7 +140,7 @@ def _in_backward(effect: Any) -> Any:
     )
 
 
-def _summary(flow: Flow, reached: set[Any], settled: bool) -> list[str]:
+def _summary(flow: Flow, reached: set[Any], settled: bool, traced_here: bool) -> list[str]:
     if not flow.roots:
         return [
             "no backward pass: no output depends on a parameter or an input with @requires_grad"
@@ -137,6 +153,8 @@ def _summary(flow: Flow, reached: set[Any], settled: bool) -> list[str]:
             "where the guards hold, the backward pass runs and each gradient has its parameter's "
             f"shape ({len(names)} checked)"
         )
+        unseen = "hooks" if traced_here else "hooks, and any autograd.Function that left no trace,"
+        notes.append(f"the graph's own operators are differentiated: {unseen} are not checked")
     if unused:
         listed = ", ".join(unused[:_MAX_NAMED]) + ", ..." * (len(unused) > _MAX_NAMED)
         notes.append(f"no gradient reaches {len(unused)} of the parameters: {listed}")
@@ -153,16 +171,18 @@ def with_backward(walk: Propagation) -> Propagation:
     positions, reached = flow.reached()
     overwrites = Overwrites(flow)
     try:
+        custom = _doubt_autograd_functions(ctx, flow)
         refuse_writes(ctx, flow)
         for position in positions:
             step = flow.steps[position]
-            if _is_checked_here(step):
+            if _is_checked_here(step) and step.site.node not in custom:
                 ctx.site, ctx.paths_left = step.site, MAX_PATHS
                 check = partial(_check_step, ctx, flow, position, overwrites)
                 _check_where(ctx, step.when, check)
         settled = not any(isinstance(e, Doubt) for e in (*forward, *ctx.effects))
     except DeadPath:
         settled = False
-    walk.program.notes = [*walk.program.notes, *_summary(flow, reached, settled)]
+    program = walk.program
+    program.notes = [*program.notes, *_summary(flow, reached, settled, program.source is None)]
     found = [_in_backward(e) for e in ctx.effects if not isinstance(e, DataCondition | Concern)]
     return replace(walk, effects=[*forward, *found])

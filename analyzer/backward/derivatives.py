@@ -33,7 +33,7 @@ _TABLE = {
         rad2deg clone lerp.Scalar cat concat concatenate stack hstack vstack dstack sum mean cumsum
         flip fliplr flipud roll rot90 tril triu repeat tile constant_pad_nd copy fill zero trace
         diag diag_embed pixel_shuffle pixel_unshuffle channel_shuffle im2col col2im slice_scatter
-        select_scatter diagonal_scatter sum_to_size repeat_interleave.self_int view_copy
+        select_scatter diagonal_scatter sum_to_size repeat_interleave view_copy
         permute_copy expand_copy slice_copy select_copy t_copy transpose_copy unsqueeze_copy
         squeeze_copy alias_copy split_with_sizes_copy dropout native_dropout feature_dropout
         alpha_dropout feature_alpha_dropout upsample_nearest1d upsample_nearest2d
@@ -78,6 +78,7 @@ _TABLE = {
     "1:0 2:0": "where",
     "0:1 2:1": "masked_fill",
     "0:1": "embedding index",
+    "0:01": "masked_select",
     "0:2": "index_select",
     "0:02": "gather",
     "0:?1 2:1": "index_put",

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...solvers import Size, all_of, any_of, eq, ge, le, ne, symbol_name
+from ...solvers import Bool, Size, all_of, any_of, eq, ge, le, ne, not_, symbol_name
 from ..context import Context, UnsupportedError
 from ..dtypes import INT64
+from ..effects import Requirement
 from ..elements import DATA, UNKNOWN
 from ..paths import DeadPath
 from ..rules.control.quantifying import for_all
@@ -37,6 +38,8 @@ _RUN_ON_EMPTY_BATCHES = frozenset(
     "sym_size sym_numel sym_stride dim select slice transpose t permute unsqueeze expand detach "  # noqa: SIM905
     "alias clone to _to_copy contiguous matmul mm linear _assert_tensor_metadata".split()
 )
+# An integer divisor of 0 is an error only if some example is there to be divided.
+_DIVISIONS = frozenset(("div", "divide", "floor_divide", "fmod", "remainder"))
 
 
 class _Parts(NamedTuple):
@@ -176,13 +179,24 @@ def _joined(result: Any, operands: Sequence[Batched]) -> Any:
     return _mapped(result, wrap)
 
 
-def _for_every_example(ctx: Context, run: Callable[[], Any], levels: Sequence[Level]) -> Any:
-    """Run a call whose operands' elements are known as functions of the example's number."""
+def _for_every_example(
+    ctx: Context, run: Callable[[], Any], levels: Sequence[Level], empty: Bool
+) -> Any:
+    """Run a call whose requirements need not hold where the batch is `empty`.
+
+    Its operands' elements may be known as functions of the example's number at the `levels`.
+    """
     outcome = ctx.attempt(run)
     if outcome is None:
         raise DeadPath
     indices = {str(symbol_name(level.number)) for level in levels}
-    effects = for_all(ctx, outcome.effects, True, indices)
+    effects = for_all(ctx, outcome.effects, True, indices) if indices else outcome.effects
+    effects = [
+        e._replace(when=all_of(not_(empty), e.when))
+        if outcome.alive and isinstance(e, Requirement) and e.kind != "definition"
+        else e
+        for e in effects
+    ]
     ctx.commit([outcome._replace(effects=effects)], lambda _: True)
     if not outcome.alive:
         raise DeadPath
@@ -217,6 +231,8 @@ def call_per_example(
     name = op.split(".")[1]
     if operands:
         refuse(ctx, name, op, args, kwargs)
+    if name in ("tril", "triu", "tril_", "triu_") and any(x.ndim < 2 for x in operands):
+        raise UnsupportedError("vmap takes the batch for the rows of the matrix")
     if name == "one_hot":
         return _one_hot(ctx, *args, **kwargs)
     if name in _NOT_PER_EXAMPLE or op == "aten.repeat_interleave.self_Tensor":
@@ -229,9 +245,13 @@ def call_per_example(
         ctx.doubt("under vmap, indexing with empty tensors can misplace the batch", hollow)
     followed = any(x.one.elements not in (DATA, UNKNOWN) for x in operands)
     broadcasts = is_pointwise(op) and all(x.ndim for x in operands)
-    if followed or not (broadcasts or name in _RUN_ON_EMPTY_BATCHES):
-        empty = any_of(*[eq(batch.size, 0) for batch in batches])
+    divides = name in _DIVISIONS and not any(x.dtype.is_float for x in operands)
+    empty: Bool = False
+    if followed or divides or not (broadcasts or name in _RUN_ON_EMPTY_BATCHES):
+        empty = ctx.facts.simplify(any_of(*[eq(batch.size, 0) for batch in batches]))
         ctx.doubt("what vmap does with an empty batch differs by operator", empty)
     run = _Call(ctx, op, args, kwargs, batches).run
-    result = _for_every_example(ctx, run, levels) if followed and levels else ctx.explore(run)
-    return _joined(result, operands)
+    numbered = levels if followed else ()
+    if numbered or empty is not False:
+        return _joined(_for_every_example(ctx, run, numbered, empty), operands)
+    return _joined(ctx.explore(run), operands)

@@ -103,7 +103,7 @@ CALLS = """
     F.embedding(b.long(),a); a[b.long()]; a.gather(0,b.long()); a.index_select(0,b[0].long());
     torch.linalg.vector_norm(a); a.scatter_add(0,b.long(),b);
     a.index_add(0,b[0].long(),b); F.prelu(a,b[0]); F.pixel_shuffle(a[:,None],2); a.trace();
-    F.dropout(a)
+    F.dropout(a); a.masked_select(b>-1); a[b>-1]; a.repeat_interleave(b[0].long()*0+2,0)
 """
 
 
@@ -183,3 +183,40 @@ def test_an_unknown_gradient_is_never_proved(function):
     analysis = shapeproof.analyze(function, {"x": "[n]@requires_grad"}, backward=True)
     assert analysis.verdict == "unknown"
     assert not any("parameter's shape" in note for note in analysis.notes)
+
+
+class Rounds(Doubles):
+    @staticmethod
+    def forward(ctx, x):
+        return x.detach().round()
+
+
+@pytest.mark.parametrize("capture", [lambda f: f, lambda f: export(f, (3,))])
+def test_an_autograd_function_that_detaches_is_never_proved(capture):
+    rounded = Rounds.apply
+
+    def forward(x):
+        return rounded(x) + x
+
+    assert not trains(forward, [torch.ones(3, requires_grad=True)])
+    analysis = shapeproof.analyze(capture(forward), {"x": "[n]@requires_grad"}, backward=True)
+    assert analysis.verdict == "unknown"
+
+
+def test_a_graph_without_traces_says_what_is_not_checked():
+    graph = torch.fx.symbolic_trace(lambda x: doubled(x))
+    analysis = shapeproof.analyze(graph, {"x": "[n]@requires_grad"}, backward=True)
+    assert any("autograd.Function that left no trace" in note for note in analysis.notes)
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        lambda x, y: x[y > 9],
+        lambda x, y: x.masked_select(y[:, None] > 9),
+        lambda x, y: x.index_select(0, (y > 9).nonzero()[:, 0]),
+        lambda x, y: x.repeat_interleave((y > 9).long(), 0),
+    ],
+)
+def test_gradients_of_selections_that_may_be_empty(select):
+    assert assert_trains_alike(select, "[n, k]@requires_grad", "[n]").verdict == "proved"

@@ -216,3 +216,20 @@ def test_outputs_are_lost_under_a_batched_predicate():
     analysis = shapeproof.analyze(program, replay=True)
     assert finding(analysis, "vmap-cond-outputs").severity == "error"
     assert finding(analysis, "missing-guard").replay == "confirmed"
+
+
+def test_an_empty_batch_may_be_divided_by_zero():
+    def function(x, y):
+        return torch.vmap(lambda row: row // y.shape[0])(x)
+
+    assert function(torch.ones(0, 3, dtype=torch.int64), torch.ones(0)).shape == (0, 3)
+    analysis = shapeproof.analyze(function, {"x": "int64[n, 3]", "y": "[n]"}, allow_empty=True)
+    assert analysis.verdict == "unknown"
+
+
+def test_the_triangle_of_a_batch_of_vectors_is_not_refuted():
+    def function(x):
+        return torch.vmap(torch.tril)(x)
+
+    assert function(torch.ones(2, 3)).shape == (2, 3)
+    assert shapeproof.analyze(function, {"x": "[n, k]"}).verdict == "unknown"
