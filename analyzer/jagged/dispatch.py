@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from ..context import Context, UnsupportedError
+from ..dense_traces import warn_of_dense_trace
 from ..registry import load_rules, packet_of
 from ..torch_private.jagged import route_of
 from ..values import Dense, next_serial, tensors_in
@@ -100,6 +101,7 @@ def dispatch(ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, An
         registry.node = (ctx.site, next_serial())
     ctx.memoisable = False
     _check_operands(ctx, args, kwargs)
+    warn_of_dense_trace(ctx, registry.traced_dense, args, kwargs)
     args, kwargs = settled(ctx, tuple(args)), {k: settled(ctx, v) for k, v in kwargs.items()}
     if (log := meetings.get()) is not None and op.startswith("aten."):
         args, kwargs = unified(ctx, op, args, kwargs, log)

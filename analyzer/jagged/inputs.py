@@ -184,6 +184,8 @@ def make_input(binder: Binder, label: str, spec: Spec, recorded: TensorMeta | No
     x.declared = declared
     x.scattered = Cause("it is an input") if spec.layout == "any" else None
     _name_contiguity(registry, label, x)
+    if live is None and recorded is not None and recorded.layout == "strided":
+        registry.traced_dense[label] = x
     return x
 
 

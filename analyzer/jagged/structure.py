@@ -89,6 +89,7 @@ class Registry:
     samples: dict[Size, Any] = field(default_factory=dict)  # A jagged tensor of each nested int.
     words: dict[Bool, str] = field(default_factory=dict)  # For conditions on inputs' strides.
     recached: set[NestedInt] = field(default_factory=set)  # An operator filled in `max_seqlen`.
+    traced_dense: dict[str, Any] = field(default_factory=dict)  # Inputs, by label.
     node: tuple[Any, int] = (None, 0)  # The current site, and the first storage made there.
 
     def mint(self, cause: Cause) -> NestedInt:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...solvers import eq
 from ..context import Context, UnsupportedError
+from ..dense_traces import warn_of_dense_trace
 from ..registry import packet_of, qualified
 from ..torch_private.strided_nested import lacks_kernel
 from ..values import Dense, tensors_in
@@ -58,24 +59,12 @@ def _as_known(ctx: Context, value: Any) -> Any:
     return value
 
 
-def _warn_of_dense_trace(ctx: Context, operands: Sequence[Nested]) -> None:
-    for label, value in getattr(ctx.state.get("nested"), "traced_dense", {}).items():
-        if value in operands and ctx.state.setdefault((__name__, label), ctx.site) == ctx.site:
-            ctx.warn(
-                True,
-                "traced-with-dense-inputs",
-                f"`{label}` is declared nested, but the graph was traced with a dense tensor",
-                notes=("a contiguous() call that did nothing to the dense tensor may be lost",),
-                help="check the module itself, which keeps every call",
-            )
-
-
 def dispatch(ctx: Context, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     tensors = list(tensors_in((args, kwargs) if kwargs else args))
     operands = [tensor for tensor in tensors if isinstance(tensor, Nested)]
     if not all(isinstance(tensor, Nested | Dense) for tensor in tensors):
         raise UnsupportedError("it mixes a strided nested tensor with another special kind")
-    _warn_of_dense_trace(ctx, operands)
+    warn_of_dense_trace(ctx, getattr(ctx.state.get("nested"), "traced_dense", {}), args, kwargs)
     if any(ctx.branch(eq(operand.batch, 0)) for operand in operands):
         raise UnsupportedError("a nested tensor has no components")
     rule = kernel.find(op)

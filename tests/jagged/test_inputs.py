@@ -161,8 +161,14 @@ def test_code_may_read_lengths_that_are_not_always_there(function):
 
 
 def test_lengths_that_may_be_missing_are_not_taken_for_granted():
-    try:
-        verdict = shapeproof.analyze(longest, inputs={"x": "jagged[b, *j, 4]@any"}).verdict
-    except shapeproof.Error as error:
-        verdict = str(error)
-    assert "NoneType" in verdict
+    with pytest.raises(shapeproof.Error, match="NoneType"):
+        shapeproof.analyze(longest, inputs={"x": "jagged[b, *j, 4]@any"})
+
+
+def test_a_loop_over_components_asks_for_a_fixed_batch_size():
+    def pooled(x):
+        return torch.stack([part.sum(0) for part in x.unbind()])
+
+    with pytest.raises(shapeproof.Error, match="a number as the batch size"):
+        shapeproof.analyze(pooled, inputs=X)
+    assert shapeproof.analyze(pooled, inputs={"x": "jagged[3, *j, 4]"}).verdict == "proved"

@@ -134,11 +134,12 @@ def test_rebuilding_works_for_any_number_of_components():
     assert (analysis.verdict, analysis.findings) == ("proved", [])
 
 
-def test_a_graph_traced_with_dense_inputs_is_flagged():
+@pytest.mark.parametrize("layout", ["nested", "jagged"])
+def test_a_graph_traced_with_dense_inputs_is_flagged(layout):
     program = torch.export.export(
         torch.nn.Sequential(torch.nn.Linear(4, 2), torch.nn.ReLU()), (torch.ones(2, 3, 4),)
     )
-    analysis = shapeproof.analyze(program, {"input": "nested[b, *n, 4]"})
+    analysis = shapeproof.analyze(program, {"input": f"{layout}[b, *n, 4]"})
     assert analysis.verdict == "proved"
     assert [finding.code for finding in analysis.findings] == ["traced-with-dense-inputs"]
 

@@ -39,8 +39,10 @@ def _trace_or_export(name: str, call: Call) -> Program:
     except CannotTrace as raised:
         obstacle = raised
     if call.has_nested:
+        hint = "; a loop over components needs a number as the batch size in the spec"
         raise TargetError(
             f"cannot capture {name}: {obstacle}; and PyTorch cannot export nested inputs"
+            + hint * ("branches on sizes" in str(obstacle))
         )
     return export_with_specs(name, call, obstacle)
 
