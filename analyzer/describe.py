@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..solvers import Size, any_of, evaluate, holds, ite, symbols_of, text
+from ..solvers import Expr, Size, any_of, evaluate, holds, ite, symbols_of, text
 from ..solvers.floats import Real
 from ..solvers.walk import substitute
 from .layout import CHANNELS_LAST, format_order
@@ -115,7 +115,10 @@ def value_at(value: Any, point: Mapping[str, int]) -> Any:
         return value.at(point)
     if isinstance(value, Real):
         return evaluate(value, point) if value.symbols <= point.keys() else value
-    return substitute(value, point) if symbols_of(value) else value
+    value = substitute(value, point) if symbols_of(value) else value
+    if isinstance(value, Expr) and symbols_of(value) <= point.keys():
+        return evaluate(value, point)  # Substitution does not reach the lengths of a ragged dim.
+    return value
 
 
 def layouts_at(tensor: Dense, point: Mapping[str, int]) -> list[int]:

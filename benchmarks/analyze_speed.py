@@ -3,11 +3,13 @@
 python benchmarks/analyze_speed.py [eight|others]
 """
 
+import logging
 import sys
 import time
 
 import torch
 from _measure import cold_seconds, geometric_mean, goal
+from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
 from torch.fx.passes.fake_tensor_prop import FakeTensorProp
@@ -40,7 +42,11 @@ def fake_prop_seconds(program):
 def ratio(name, program):
     shapeproof.analyze(program)  # Imports are not part of the measurement, on either side.
     ours = cold_seconds(lambda: shapeproof.analyze(program))
-    theirs = fake_prop_seconds(program)
+    try:
+        theirs = fake_prop_seconds(program)
+    except RuntimeError:
+        with enable_python_dispatcher():  # Some meta kernels take symbolic sizes only under it.
+            theirs = fake_prop_seconds(program)
     nodes = len(program.graph.nodes)
     print(
         f"{name:16}{nodes:6} nodes {ours:8.4f} s {theirs:7.2f} s {theirs / ours:6.0f}x",
@@ -50,6 +56,7 @@ def ratio(name, program):
 
 
 def main(groups):
+    logging.disable(logging.ERROR)
     met = True
     if "eight" in groups:
         ratios = [ratio(name, models.exported(name)) for name in models.EIGHT]

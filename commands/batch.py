@@ -81,10 +81,10 @@ def _analysed(target: str, request: Request) -> Analysis:
         from ..analyzer.audit import audit_into
 
         audit_into(analysis)
-    if unknown := [
-        n for n in request.at if n not in analysis.binder.symbols and n not in analysis.walk.symbols
-    ]:
-        known = ", ".join(analysis.binder.symbols) or "none"
+    ragged = [str(spec.sizes[d]) for spec in analysis.binder.specs.values() for d in spec.ragged]
+    names = dict.fromkeys([*(n for n in analysis.binder.symbols if n[0] != "*"), *ragged])
+    if unknown := [n for n in request.at if n not in names and n not in analysis.walk.symbols]:
+        known = ", ".join(names) or "none"
         raise SpecError(
             f"--at names `{unknown[0]}`, which is not a symbol (the symbols are: {known})"
         )

@@ -211,3 +211,9 @@ def test_rules_from_a_file_serve_an_archive(decoder, tmp_path):
     )
     assert b"x_0 <= 8" in process("check", decoder, "--rules", rules).stdout
     assert shapeproof("check", decoder, "--rules", tmp_path / "none.py").code == 2
+
+
+def test_at_sets_the_length_of_every_component(tmp_path):
+    (tmp_path / "rows.py").write_text("def rows(x):\n    return x.values()\n")
+    target, spec = f"{tmp_path / 'rows.py'}:rows", "x=jagged[b, *j, 8]"
+    assert "float32[6, 8]" in shapeproof("shapes", target, "--input", spec, "--at", "b=2,j=3").out
