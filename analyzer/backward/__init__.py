@@ -6,7 +6,7 @@ first, each given a gradient with its result's sizes, at all the sizes where the
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -49,7 +49,7 @@ def _one(value: Any) -> Any:
     return getattr(value, "one", value)
 
 
-def _check_shapes(ctx: Context, step: Step) -> None:
+def _check_shapes(ctx: Context, step: Step, wanted: Collection[int]) -> None:
     function = gradient.entries.get(step.op)
     result = _one(step.result[0] if type(step.result) is tuple else step.result)
     if function is None or type(result) is not Dense:
@@ -60,8 +60,8 @@ def _check_shapes(ctx: Context, step: Step) -> None:
     except UnsupportedError as error:
         ctx.doubt(f"the gradient of {step.op} is not analysed: {error}")
         return
-    for operand, made in zip(operands, found):
-        if type(operand) is Dense and type(made) is Dense:
+    for at, (operand, made) in enumerate(zip(operands, found)):
+        if at in wanted and type(operand) is Dense and type(made) is Dense:
             ctx.require_sizes(made.sizes, operand.sizes, "a gradient")
 
 
@@ -91,7 +91,8 @@ def _doubt_autograd_functions(ctx: Context, flow: Flow) -> set[Node]:
 
 def _check_step(ctx: Context, flow: Flow, position: int, overwrites: Overwrites) -> None:
     step, name = flow.steps[position], packet_of(flow.steps[position].op)
-    for at in dict.fromkeys(at for at, _ in flow.wanted[position]):
+    wanted = dict.fromkeys(at for at, _ in flow.wanted[position])
+    for at in wanted:
         formula = formula_of(step.op, at) if at < len(step.args) else None
         if formula is None:
             ctx.doubt(f"the gradient of {name} is not analysed", trustable=True)
@@ -107,7 +108,7 @@ def _check_step(ctx: Context, flow: Flow, position: int, overwrites: Overwrites)
             odd,
             trustable=True,
         )
-    _check_shapes(ctx, step)
+    _check_shapes(ctx, step, wanted)
 
 
 def _is_checked_here(step: Step) -> bool:
@@ -153,8 +154,8 @@ def _summary(flow: Flow, reached: set[Any], settled: bool, traced_here: bool) ->
             "where the guards hold, the backward pass runs and each gradient has its parameter's "
             f"shape ({len(names)} checked)"
         )
-        unseen = "hooks" if traced_here else "hooks, and any autograd.Function that left no trace,"
-        notes.append(f"the graph's own operators are differentiated: {unseen} are not checked")
+        unseen = "" if traced_here else ", and no autograd.Function that left no trace in the graph"
+        notes.append(f"taken for granted: no gradient hooks, no inference_mode region{unseen}")
     if unused:
         listed = ", ".join(unused[:_MAX_NAMED]) + ", ..." * (len(unused) > _MAX_NAMED)
         notes.append(f"no gradient reaches {len(unused)} of the parameters: {listed}")

@@ -60,6 +60,8 @@ class Flow:
         self._known = set(holders_in(list(walk.binder.values.values())))
         self._needing = set(self.leaves)
         self._detached: set[Any] = set()
+        self.unversioned: set[Any] = set()  # `.data` and its views: autograd misses writes there.
+        self.untracked_views: set[Any] = set()  # Made without gradients, of what needs one.
         self._tainted: set[Storage] = set()  # Something that needs a gradient was written here.
         self._by_node: dict[str, list[Step]] = {}
         self.steps: list[Step] = []
@@ -106,7 +108,7 @@ class Flow:
         operands = [*step.args, *step.kwargs.values()]
         for holder in holders_in(operands):
             self._link(holder, step)
-        recording = step.op == LINK or step.site.path not in self._off
+        recording = self.is_recorded(step)
         results = list(holders_in(step.result))
         carriers = [*filter(_can_have_gradient, (*results, *step.written))] if recording else []
         wanted = [
@@ -117,6 +119,7 @@ class Flow:
         ]
         self.steps.append(step)
         self.wanted.append(wanted)
+        self._note_origins(step, results)
         self._known.update(results)
         if wanted:
             self._needing.update(carriers)
@@ -132,6 +135,24 @@ class Flow:
         while path and step.op != LINK:
             self._by_node.setdefault(path, []).append(step)
             path = path.rsplit("/", 2)[0] if "/" in path else ""
+
+    def _note_origins(self, step: Step, results: Sequence[Any]) -> None:
+        base, node = next(holders_in(step.args), None), step.site.node
+        reads_data = node.op == "builtins.getattr" and node.args[1] == "data"
+        special = base in self.unversioned or base in self.untracked_views
+        if step.op == LINK or (self.is_recorded(step) and not reads_data and not special):
+            return
+        for result in results:
+            is_view = base is not None and not storages_of(base).isdisjoint(storages_of(result))
+            if not is_view or result in self._known:
+                continue
+            if reads_data or base in self.unversioned:
+                self.unversioned.add(result)
+            elif _passes(step.op, 0) and (special or self.needs_gradient(base)):
+                self.untracked_views.add(result)
+
+    def is_recorded(self, step: Step) -> bool:
+        return step.op == LINK or step.site.path not in self._off
 
     def reached(self) -> tuple[list[int], set[Any]]:
         """The positions of the steps that gradients go through, last first, and all they reach."""

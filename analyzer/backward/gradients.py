@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...solvers import product as size_product
+from ...solvers.arithmetic import compare
 from ..context import Context
 from ..dtypes import INT64
 from ..registry import Table
@@ -122,3 +123,21 @@ def max_pool2d(
 @gradient("_adaptive_avg_pool2d.default")
 def adaptive_avg_pool2d(ctx: Context, grad: Dense, x: Dense, output_size: Any) -> Sequence[Any]:
     return (ctx.call("_adaptive_avg_pool2d_backward.default", grad, x),)
+
+
+@gradient("scatter.src", "scatter_.src", "scatter_add.default", "scatter_add_.default")
+def scatter(
+    ctx: Context, grad: Dense, x: Dense, dim: int, index: Dense, src: Dense
+) -> Sequence[Any]:
+    # The forward call takes a source that is larger than the index. Its gradient is gathered.
+    return None, None, None, grad.new(index.sizes) if src.ndim else None
+
+
+@gradient("leaky_relu_.default", "elu_.default", "celu_.default")
+def rectifier_in_place(
+    ctx: Context, grad: Dense, x: Dense, *factors: Any, **named: Any
+) -> Sequence[Any]:
+    for factor in (*factors, *named.values())[:1]:
+        words = "its gradient reads the input's sign from the result, which a factor of {} flips"
+        ctx.require(compare(">=", factor, 0), words, factor)
+    return ()

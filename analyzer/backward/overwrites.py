@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ...solvers import Bool, all_of, any_of, not_
+from ...solvers import Bool, all_of, any_of, gt, not_
 from ..context import Context
 from ..effects import Advice
 from ..registry import packet_of
@@ -30,6 +30,22 @@ def _places(value: Any) -> Iterator[tuple[Storage, Bool]]:
             yield from zip(part.storages, [layout.when for layout in part.form.layouts])
 
 
+def _check_target(ctx: Context, flow: Flow, step: Step, tracked: bool) -> None:
+    if not flow.untracked_views.isdisjoint(holders_in(step.args[:1])):
+        ctx.doubt("autograd may refuse a write to a view that was made under no_grad", step.when)
+    if tracked and "out" in step.kwargs:
+        ctx.require(not_(step.when), "out= takes no tensor that requires a gradient", advice=_LEAF)
+    for target in step.written if tracked else ():
+        expanded = [
+            all_of(layout.when, gt(size, 1))
+            for layout in target.form.layouts
+            for size, stride in zip(target.sizes, layout.strides)
+            if stride == 0
+        ]
+        words = "the gradient of a write to an expanded tensor is not analysed"
+        ctx.doubt(words, all_of(step.when, any_of(*expanded)))
+
+
 def refuse_writes(ctx: Context, flow: Flow) -> None:
     """These fail in the forward pass already, once gradients are asked for."""
     leaves = {storage: name for leaf, name in flow.leaves.items() for storage, _ in _places(leaf)}
@@ -40,6 +56,8 @@ def refuse_writes(ctx: Context, flow: Flow) -> None:
             is_view = not {*dict(_places(step.result))}.isdisjoint(dict(_places(target)))
             if packet_of(step.op) in _SEVERAL_VIEWS or (is_view and wanted[0][1] in siblings):
                 siblings.update(holders_in(step.result))
+        if step.written and flow.is_recorded(step):
+            _check_target(ctx, flow, step, bool(wanted))
         if not step.written or not packet_of(step.op).endswith("_") or not wanted:
             continue
         if target in siblings:
@@ -57,6 +75,8 @@ class Overwrites:
     def __init__(self, flow: Flow) -> None:
         self._writes: dict[Storage, list[tuple[int, Step, Bool]]] = {}
         for position, step in enumerate(flow.steps):
+            if not flow.unversioned.isdisjoint(holders_in(step.args[:1])):
+                continue
             for storage, when in _places(step.written):
                 self._writes.setdefault(storage, []).append((position, step, when))
 

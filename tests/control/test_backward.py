@@ -62,7 +62,26 @@ def rounds_without_gradients(x, w):
     return x @ (w + steps)
 
 
+def writes_through_data(x, w):
+    h = (x @ w).exp()
+    h.data[0].add_(1)
+    return h
+
+
+def first_row(x):
+    return torch.zeros(1, x.shape[1], dtype=torch.int64)
+
+
 PROGRAMS = [
+    (writes_through_data, ""),
+    (lambda x, w: x.scatter(0, first_row(x), w.t()), "backward-fails"),
+    (lambda x, w: x.clone().scatter_add_(0, first_row(x), w.t()), "backward-fails"),
+    (lambda x, w: (x * w.sum()).scatter(0, first_row(x), x), ""),
+    (lambda x, w: nn.functional.leaky_relu_(x @ w, -0.5), "backward-fails"),
+    (lambda x, w: nn.functional.elu_(x @ w, -1.0), "backward-fails"),
+    (lambda x, w: nn.functional.celu_(x @ w, -1.0), "backward-fails"),
+    (lambda x, w: nn.functional.leaky_relu_(x @ w, 0.2), ""),
+    (lambda x, w: torch.mm(x, w, out=x.new_empty(0)), "backward-inplace"),
     (lambda x, w: (x @ w).relu_().softmax(0), ""),
     (lambda x, w: (x @ w).relu().add_(1), "backward-overwritten"),
     (lambda x, w: (x @ w).add_(1).mul_(w[0]), ""),
@@ -220,3 +239,22 @@ def test_a_graph_without_traces_says_what_is_not_checked():
 )
 def test_gradients_of_selections_that_may_be_empty(select):
     assert assert_trains_alike(select, "[n, k]@requires_grad", "[n]").verdict == "proved"
+
+
+def writes_to_an_untracked_view(x, w):
+    h = x @ w
+    with torch.no_grad():
+        row = h[0]
+    row.add_(w[0])
+    return h
+
+
+def fills_an_expanded_tensor(x, w):
+    return (x @ w)[:1].expand(2, -1).fill_(1)
+
+
+@pytest.mark.parametrize("function", [writes_to_an_untracked_view, fills_an_expanded_tensor])
+def test_what_autograd_refuses_is_never_proved(function):
+    assert not trains(function, (torch.ones(2, 2), torch.ones(2, 2, requires_grad=True)))
+    specs = {"x": "[n, k]", "w": "[k, m]@requires_grad"}
+    assert shapeproof.analyze(function, specs, backward=True).verdict == "unknown"

@@ -193,7 +193,6 @@ def vmap_in_cond(x, y):
         (shared_predicate, (2, 3), "[b, k]", (1, -1)),
         (own_predicate, (2, 3), "[b, k]", (1,)),
         (mapped_scan, (2, 4, 3), "[b, n, 3]", (1,)),
-        (vmap_in_cond, (2, 3), "[b, k]", (1,)),
     ],
 )
 def test_control_flow_with_vmap(tmp_path, function, shape, spec, scales):
@@ -233,3 +232,11 @@ def test_the_triangle_of_a_batch_of_vectors_is_not_refuted():
 
     assert function(torch.ones(2, 3)).shape == (2, 3)
     assert shapeproof.analyze(function, {"x": "[n, k]"}).verdict == "unknown"
+
+
+def test_a_vmap_in_a_branch_binds_where_the_branch_is_taken():
+    analysis = shapeproof.analyze(vmap_in_cond, {"x": "[b, k]", "y": "[m]"})
+    assert analysis.exact
+    assert analysis.accepts(torch.ones(2, 3), torch.ones(4))
+    assert analysis.accepts(torch.ones(3, 4), torch.ones(4))
+    assert not analysis.accepts(torch.ones(3, 3), torch.ones(4))
