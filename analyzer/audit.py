@@ -16,6 +16,7 @@ from ..solvers.prover import Prover, independent_groups
 from ..solvers.simplify import simplify_guards
 from .analysis import Analysis
 from .binding import Binder
+from .collector import collector_paused
 from .declaration import guard_formulas
 from .diagnosis import inputs_at
 from .graph import Frame
@@ -222,6 +223,7 @@ def _explain(entry: Entry, analysis: Analysis) -> None:
         entry.explanation += f" ({entry.frame.location})"
 
 
+@collector_paused()
 def audit_into(analysis: Analysis) -> None:
     """Fill `recorded_guards`, and add the findings about layouts that nothing guards."""
     binder, prover = analysis.binder, analysis.walk.prover

@@ -10,8 +10,11 @@ from pathlib import Path
 
 from _measure import goal
 
-EXPORT = """import sys, torch, _measure, support.models
-torch.export.save(support.models.exported("llama"), sys.argv[1])"""
+# The output is a plain tuple, so that loading needs nothing but PyTorch.
+EXPORT = """import sys, torch, _measure
+from support.models import EIGHT, exported
+EIGHT["llama"].config["return_dict"] = False
+torch.export.save(exported("llama"), sys.argv[1])"""
 LOAD = "import sys, torch; torch.export.load(sys.argv[1])"
 
 

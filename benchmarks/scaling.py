@@ -90,7 +90,10 @@ def main():
     ):
         if sys.argv[1:] and make.__name__ not in sys.argv:
             continue
-        small, large = (cold_seconds(partial(run, make(n)), 2) for n in (count, 10 * count))
+        small, large = (
+            cold_seconds(partial(run, make(n)), 2 if make is chain else 7)
+            for n in (count, 10 * count)
+        )
         print(f"{make.__name__}: {count} in {small:.3f} s, {10 * count} in {large:.3f} s")
         met &= goal("  times the time", large / small, 13, at_least=False)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -20,6 +20,7 @@ RLIMIT = 3_000_000  # z3's own count of work, so that answers repeat across mach
 _RLIMITS_PER_QUERY = 3  # One query may call z3 many times, for smaller or truer models.
 _BACKSTOP_SECONDS = 10  # Parts of z3's nonlinear solver do not count their work.
 _MAX_TRIED_SYMBOLS = 40
+_LINEAR_DEPTH = 3  # A literal over a polynomial in bare symbols.
 _FIRST_POINTS = 10
 _TRIAL_POINTS = 96
 _MAX_SPURIOUS_MODELS = 40
@@ -169,25 +170,32 @@ class Prover:
             delegated: Answer | None = function.solve(self, group, smallest)
             if delegated is not None:
                 return delegated
-        if self._every_case_fails(group, facts):
-            return Answer(False)
         answer = Answer(None) if smallest or calls else self._try_equations(group, names, facts)
         if answer.satisfiable is None:
             # z3 only encloses floats, so where they occur, trying points is the better search.
             limit = _TRIAL_POINTS * (12 if calls and len(names) < 3 else 1)
             answer = self._try_points(group, names, facts.known, smallest, limit)
-        return answer if answer.satisfiable is not None else self._ask_z3(group, names, smallest)
+        if answer.satisfiable is not None:
+            return answer
+        return (
+            Answer(False) if self._every_case_fails(group) else self._ask_z3(group, names, smallest)
+        )
 
     @staticmethod
-    def _every_case_fails(group: list[Cond], facts: Facts) -> bool:
-        for clause in [c for c in group if isinstance(c, Junction)][-4:]:
-            for part in clause.parts:
-                with facts.assuming(part) as possible:
-                    if possible:
-                        break
-            else:
-                return True
-        return False
+    def _every_case_fails(group: list[Cond]) -> bool:
+        """Whether the facts alone refute each alternative of some short disjunction."""
+        ordered = sorted(group, key=lambda condition: condition.weight)
+        plain = [c for c in ordered if isinstance(c, Literal) and c.depth <= _LINEAR_DEPTH]
+        rest = [c for c in ordered if not isinstance(c, Literal) or c.depth > _LINEAR_DEPTH]
+        facts = Facts(plain)
+
+        def fails(case: Cond) -> bool:
+            # The case comes first, so that the rest is read in its light.
+            with facts.assuming(case) as possible:
+                return not (possible and all(map(facts.assume, rest)))
+
+        clauses = [c for c in rest if isinstance(c, Junction) and len(c.parts) <= 4][:3]
+        return any(all(map(fails, clause.parts)) for clause in clauses)
 
     @staticmethod
     def _try_equations(group: list[Cond], names: list[str], facts: Facts) -> Answer:

@@ -188,3 +188,16 @@ def test_a_condition_on_contents_made_from_sizes_is_no_data_condition():
         shapeproof.analyze(lambda x: torch.linalg.inv(x), example_inputs=torch.eye(3)).verdict
         == "proved"
     )
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_a_gradient_that_cannot_be_captured_is_an_error_that_leaves_nothing_open(mapped):
+    def gradient(x, w):
+        return torch.func.grad(lambda w: (x @ w).sum())(w)
+
+    def function(x, w):
+        return torch.vmap(gradient, (0, None))(x, w) if mapped else gradient(x, w)
+
+    with pytest.raises(shapeproof.Error):
+        shapeproof.analyze(function, {"x": "[n, k]", "w": "[k, m]"})
+    assert torch._C._functorch.maybe_current_level() is None

@@ -16,6 +16,7 @@ from ...graph import Input, Node, Program, Ref, TensorMeta
 from ...specs import Spec
 from ...torch_level.markers import decided
 from ...torch_private import graphs
+from ...torch_private.transforms import closing_regions
 from ..live import read_exported, split_example
 from ..live_values import op_name, to_torch
 from ..python_file import describe_failure
@@ -50,8 +51,14 @@ def _as_module(target: Any) -> Any:
 
 def _export(target: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Any:
     # A failing export prints its partial graph.
-    with preserved(target), contextlib.redirect_stderr(io.StringIO()), torch.random.fork_rng([]):
-        return torch.export.export(_as_module(target), args, kwargs, dynamic_shapes=dynamic_shapes)
+    quiet = contextlib.redirect_stderr(io.StringIO())
+    with preserved(target), quiet, torch.random.fork_rng([]), closing_regions():
+        exported = torch.export.export(
+            _as_module(target), args, kwargs, dynamic_shapes=dynamic_shapes
+        )
+    if any(getattr(n.target, "__name__", "").endswith("_for_grad") for n in exported.graph.nodes):
+        raise NotImplementedError("export loses the operands of torch.func.grad; use make_fx")
+    return exported
 
 
 def export_program(target: Any, name: str, example_inputs: Any, dynamic_shapes: Any) -> Program:
