@@ -79,6 +79,9 @@ def real(op: str, *args: Number) -> float | Real:
     if op == "float" and isinstance(args[0], Real):
         return args[0]
     plain = [a.args[0] if isinstance(a, Real) and a.op == "float" else a for a in args]
+    if op in ("+", "*"):
+        # One spelling, so that our terms meet PyTorch's: these two commute in IEEE too.
+        plain.sort(key=lambda arg: (not isinstance(arg, int | float), repr(arg)))
     return Real(op, tuple(plain))
 
 

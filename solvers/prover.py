@@ -274,7 +274,7 @@ class Prover:
         variables = [translate.integer(name) for name in names]
 
         def search(*extra: Any) -> Answer:
-            for _ in range(_MAX_SPURIOUS_MODELS):
+            for _ in range(max(_MAX_SPURIOUS_MODELS >> self._failures, 2)):
                 satisfiable, model = self.check(translate, [*formulas, *extra])
                 if not satisfiable:
                     return Answer(satisfiable)
@@ -283,6 +283,7 @@ class Prover:
                 if all(holds(condition, point) for condition in group):
                     return Answer(True, point)
                 formulas.append(z3.Or([v != value for v, value in zip(variables, values)]))
+            self._failures += 1
             return Answer(None)
 
         best = search()

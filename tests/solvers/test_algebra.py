@@ -135,6 +135,7 @@ def test_floats_round_as_ieee_does(n, factor, sign, rounding):
         (eq((h + 3) % 4, 3), "h % 4 == 0"),
         (ne(h % 4, 0), "h % 4 != 0"),
         (any_of(eq(s, minimum(s, 512)), eq(s, 1)), "s <= 512"),
+        (eq(to_int(real("*", h, 0.7)), to_int(real("*", 0.7, h))), "True"),
         (to_int(real("*", 0.7, h)), "int(0.7 * h)"),
     ],
     ids=str,
