@@ -233,6 +233,9 @@ def call_per_example(
         refuse(ctx, name, op, args, kwargs)
     if name in ("tril", "triu", "tril_", "triu_") and any(x.ndim < 2 for x in operands):
         raise UnsupportedError("vmap takes the batch for the rows of the matrix")
+    along_dim = name.startswith(("index_", "scatter", "gather")) and "put" not in name
+    if along_dim and len(args) > 2 and getattr(args[2], "ndim", 1) == 0:
+        ctx.doubt(f"vmap gives aten.{name} other sizes than eager does when the index has no dims")
     if name == "one_hot":
         return _one_hot(ctx, *args, **kwargs)
     if name in _NOT_PER_EXAMPLE or op == "aten.repeat_interleave.self_Tensor":

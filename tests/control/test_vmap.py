@@ -240,3 +240,11 @@ def test_a_vmap_in_a_branch_binds_where_the_branch_is_taken():
     assert analysis.accepts(torch.ones(2, 3), torch.ones(4))
     assert analysis.accepts(torch.ones(3, 4), torch.ones(4))
     assert not analysis.accepts(torch.ones(3, 3), torch.ones(4))
+
+
+def test_an_index_without_dims_is_not_taken_per_example():
+    def function(index, x):
+        return torch.vmap(lambda i, row: row.index_select(0, i))(index, x)
+
+    assert function(torch.tensor([0, 1, 1]), torch.ones(3, 4)).shape == (3, 4)  # Not (3, 1).
+    assert not shapeproof.analyze(function, {"index": "int64[b]", "x": "[b, 4]"}).exact
