@@ -11,6 +11,7 @@ from ..effects import Advice
 from ..rules.control.subgraphs import under_modes
 from ..torch_private.transforms import MARKERS
 from ..values import Dense, Unknown, Value, tensors_in
+from ..versions import since_2_14
 from .value import Batch, Batched, batches_of, with_batch, without_batch
 
 _SIZES_DIFFER = Advice(
@@ -136,9 +137,9 @@ def remove_batch_dim(ctx: Context, x: Any, size: Size, dim: int) -> Value:
     if not mapped and not -x.ndim - 1 <= dim <= x.ndim:
         raise UnsupportedError("PyTorch does not check out_dims for a result without a batch")
     dim = ctx.dim(dim, x.ndim + 1)
-    if dim == 0 or mapped:
+    if dim == 0 or mapped or since_2_14():
         return without_batch(x, batch._replace(size=size), dim)
-    # PyTorch expands a result that no example has a part in without first giving it the new dim.
+    # 2.13 expands a result that no example has a part in without first giving it the new dim.
     ctx.warn(
         True,
         "vmap-out-dim",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from ...solvers import Bool, any_of, ge, not_
+from ...solvers import Bool, all_of, any_of, ge, not_
 from ..context import Context, UnsupportedError
 from ..dtypes import BOOL, INT32, INT64, UINT8
 from ..elementwise import (
@@ -16,6 +16,7 @@ from ..elementwise import (
     require_broadcasts_to,
     with_open_strides,
 )
+from ..layout import has_size_one
 from ..registry import rule
 from ..values import Dense, Layout, Sizes, contiguous_strides, is_empty, new_dense
 from .copies import require_fill_value
@@ -102,6 +103,11 @@ def _new_result(ctx: Context, x: Dense, plan: _Plan) -> Dense:
     """The kernel is pointwise over the tensor, with stride 0 for the indices' dims, and them."""
     sizes = plan.result_sizes(x)
     operands = [x, *plan.indices.values()]
+    # An index's open strides pass to the size-1 dims beside it, and from there can order the rest.
+    opened = [layout.open_when for i in plan.indices.values() for layout in i.form.layouts]
+    beside = has_size_one([x.sizes[dim] for dim in (*plan.before, *plan.after)])
+    if not ctx.known(not_(all_of(any_of(*opened), has_size_one(plan.sizes[-1:]), beside))):
+        return with_open_strides(ctx, sizes, x.dtype, x.device)
     if len(sizes) < 2 or all(map(_is_contiguous, operands)):
         unsure = any_of(*[layout.open_when for t in operands for layout in t.form.layouts])
         return new_dense(sizes, x.dtype, x.device, None, len(sizes) > 1 and unsure)

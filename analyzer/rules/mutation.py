@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import combinations
 from typing import Any
 
-from ...solvers import all_of, eq, not_
+from ...solvers import all_of, any_of, eq, ge, le, not_
 from ..context import Context, UnsupportedError
 from ..dtypes import Kind
 from ..elements import DATA, UNKNOWN, Elements
 from ..elementwise import with_open_strides
 from ..graph import refs_in
-from ..layout import CONTIGUOUS
+from ..layout import CONTIGUOUS, gapless_order
 from ..registry import Rule, packet_of, rule
 from ..values import Dense, contiguous_strides, tensors_in
 from .copies import require_copyable, require_fill_value
@@ -51,6 +52,34 @@ def _dense_in(*arguments: Any) -> list[Dense]:
     return [tensor for tensor in tensors_in(arguments) if type(tensor) is Dense]
 
 
+def _never_overlaps(ctx: Context, x: Dense) -> bool:
+    """True only if no two elements share a place: of any two dims, one steps over the other."""
+    claims = []
+    for layout in x.form.layouts:
+        dims = [(n, step) for n, step in zip(x.sizes, layout.strides) if n != 1]
+        if gapless_order(x.sizes, layout.strides) is None:
+            claims += [any_of(le(n, 1), ge(step, 1)) for n, step in dims]
+            claims += [
+                any_of(le(n, 1), le(m, 1), ge(a, m * b), ge(b, n * a))
+                for (n, a), (m, b) in combinations(dims, 2)
+            ]
+    return ctx.known(any_of(x.is_empty, all_of(*claims)))
+
+
+def _stored(ctx: Context, result: Dense, target: Dense, operands: Iterable[Dense]) -> Elements:
+    """What the target holds afterwards. With overlap, the kernel may read what it has written."""
+    elements = elements_as(ctx, result, target)
+    if elements is DATA or elements is UNKNOWN:
+        return elements
+    ctx.saw_aliasing = True
+    shared = any(
+        x is not target and not set(x.storages).isdisjoint(target.storages) for x in operands
+    )
+    if shared or not _never_overlaps(ctx, target):
+        return DATA if elements.from_data else UNKNOWN
+    return elements
+
+
 def _in_place(writer: Writer, ctx: Context, x: Dense, *args: Any, **kwargs: Any) -> Any:
     if writer.takes_dtype and kwargs.get("dtype") is None:
         kwargs["dtype"] = x.dtype
@@ -66,7 +95,7 @@ def _in_place(writer: Writer, ctx: Context, x: Dense, *args: Any, **kwargs: Any)
         common_device(ctx, (x, result), cpu_scalars=False)
     writer.check_dtype(ctx, result, x)
     writer.check_overlap(ctx, x, _dense_in(args, kwargs))
-    ctx.write(x, elements_as(ctx, result, x))
+    ctx.write(x, _stored(ctx, result, x, _dense_in(args, kwargs)))
     return x
 
 
@@ -97,7 +126,7 @@ def _write_out(
         if any(ctx.same_storage(out, operand) for operand in operands):
             ctx.doubt("it resizes an output that shares memory with an operand")
         out = _resized_out(ctx, writer, out, result)
-    ctx.write(out, elements_as(ctx, result, out))
+    ctx.write(out, _stored(ctx, result, out, ()))
     return out
 
 
@@ -174,7 +203,7 @@ def copy_(ctx: Context, x: Dense, src: Any, non_blocking: bool = False) -> Dense
         if shared:
             require_no_partial_overlap(ctx, x, src)
             warn_of_shared_elements(ctx, x, src)
-    ctx.write(x, elements_as(ctx, src, x))
+    ctx.write(x, _stored(ctx, src, x, [src]))
     return x
 
 

@@ -1,3 +1,8 @@
+import pytest
+import torch
+
+import shapeproof
+
 """A slice of tests/sweeps/fuzz_dense.py."""
 
 from support.dense_steps import STEPS
@@ -16,3 +21,14 @@ def test_random_graphs_agree_with_real_runs():
     # Giving up, or building graphs that never run, must not pass for agreement.
     assert inexact <= len(seeds) // 20
     assert runs >= 4 * len(seeds)
+
+
+def test_overlapping_writes_end_what_is_known_of_the_elements():
+    def function(x):
+        index = torch.arange(x.shape[0])
+        index.unfold(0, 3, 2).add_(5)  # Every second element is raised twice.
+        return torch.ones(12)[index]
+
+    with pytest.raises(IndexError):
+        function(torch.ones(5))
+    assert shapeproof.analyze(function, {"x": "[n]"}, ["n == 5"]).verdict != "proved"
