@@ -73,7 +73,10 @@ def _in_autograd_function(node: Node) -> bool:
     own = [f for f in frames if f.function == "forward" and not f.file.startswith("<")]
     explicit = sum(".forward(" in frame.code for frame in frames)
     paths = {path for path, _ in node.modules}
-    return bool(paths) and len(own) - explicit > len(paths | {""})
+    if not paths:
+        # From 2.14 on `apply` leaves no frame, so its `forward` hangs right under the caller.
+        return sum(frame in own for frame in frames[1:]) > explicit
+    return len(own) - explicit > len(paths | {""})
 
 
 def _doubt_autograd_functions(ctx: Context, flow: Flow) -> set[Node]:

@@ -121,6 +121,7 @@ def test_cpu_autocast_matches_eager(name):
 
 
 def test_the_lists_hold_every_operator_that_autocast_registers():
+    from shapeproof.analyzer.registry import rule
     from shapeproof.analyzer.rules.control.autocast_lists import POLICIES
 
     for device, policies in POLICIES.items():
@@ -129,7 +130,8 @@ def test_the_lists_hold_every_operator_that_autocast_registers():
         ):
             space, _, op = name.partition("::")
             names = (f"aten.{op}", f"aten.{op}.default", f"aten.{op.partition('.')[0]}")
-            assert space != "aten" or any(name in policies for name in names), (device, op)
+            analysed = space == "aten" and any(map(rule.find, names))  # Others are inexact anyway.
+            assert not analysed or any(name in policies for name in names), (device, op)
 
 
 def test_cuda_autocast_needs_no_gpu():

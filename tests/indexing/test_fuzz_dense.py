@@ -1,10 +1,9 @@
+"""A slice of tests/sweeps/fuzz_dense.py."""
+
 import pytest
 import torch
 
 import shapeproof
-
-"""A slice of tests/sweeps/fuzz_dense.py."""
-
 from support.dense_steps import STEPS
 from support.fuzzing import judge_safely, reproducer
 from support.random_graphs import random_program
