@@ -474,28 +474,4 @@ def python_loop_over_steps():
     )
 
 
-CASES = [
-    pad_to_multiple_then_pool,
-    quadratic_size_assertion,
-    strided_stem_with_pooling,
-    rows_from_flat_multiple,
-    flatten_then_split_by_twenty,
-    branch_on_two_known_sizes,
-    broadcast_bias_over_batch,
-    keep_first_five_columns,
-    example_batch_of_one,
-    chunk_into_three,
-    unet_skip_concat,
-    squeeze_then_softmax,
-    single_step_branch,
-    learned_positions_by_arange,
-    contiguous_then_view,
-    contiguous_then_update_in_place,
-    nested_threshold_counts,
-    best_of_filtered_scores,
-    route_tokens_by_counts,
-    batch_norm_then_contiguous_view,
-    normal_with_mixed_precision,
-    square_first_image,
-    python_loop_over_steps,
-]
+CASES = [f for f in list(globals().values()) if getattr(f, "__module__", None) == __name__]
