@@ -72,12 +72,12 @@ def real_inputs(
     for candidates in (users, tensors):
         if len(flat) == len(candidates):
             return {item.name: value for item, value in zip(candidates, flat)}
-    expected = ", ".join(item.label or item.name for item in users)
+    expected = ", ".join(item.shown_name for item in users)
     raise SpecError(f"the graph takes {len(users)} inputs ({expected}), and got {len(flat)}")
 
 
 def _argument(item: Input) -> str:
-    return str(item.path[0]) if item.path else item.label or item.name
+    return str(item.path[0]) if item.path else item.shown_name
 
 
 def _measure_dense(value: Dense, real: Any, reads_storage: bool) -> list[Equation] | None:
@@ -196,7 +196,7 @@ def accepts(analysis: Analysis, args: Sequence[Any], kwargs: Mapping[str, Any]) 
         return False
     written = set(analysis.written_inputs)
     tensors = [
-        ((item.label or item.name) in written, reals[item.name])
+        (item.shown_name in written, reals[item.name])
         for item in analysis.binder.user_inputs
         if written and hasattr(reals.get(item.name), "data_ptr")
     ]

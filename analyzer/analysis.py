@@ -61,9 +61,9 @@ def propagate(binder: Binder, prover: Prover, backward: bool = False) -> Propaga
     walk = _walk(binder, prover, backward)
     written = {effect.storage.origin for effect in walk.effects if isinstance(effect, Write)}
     stale = [
-        item.label or item.name
+        item.shown_name
         for item in (binder.program.graph.inputs if written else ())
-        if (item.label or item.name) in written and binder.elements.get(item.name, DATA) is not DATA
+        if item.shown_name in written and binder.elements.get(item.name, DATA) is not DATA
     ]
     return _walk(binder.renewed(stale), prover, backward) if stale else walk
 
@@ -136,7 +136,7 @@ class Analysis:
     @property
     def written_inputs(self) -> list[str]:
         written = [e.storage.origin for e in self.walk.effects if isinstance(e, Write)]
-        labels = {item.name: item.label or item.name for item in self.program.graph.inputs}
+        labels = {item.name: item.shown_name for item in self.program.graph.inputs}
         written += [labels.get(name, name) for name in self.program.write_backs.values()]
         return list(dict.fromkeys(written))
 

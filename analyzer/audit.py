@@ -64,9 +64,9 @@ def recorded_entries(binder: Binder) -> list[Entry]:
         Entry(guard.source, formula, guard.enforced, guard.frame)
         for guard, formula in zip(guards, guard_formulas(binder, guards, specs=True))
     ]
-    for recorded, low, high in program.ranges:
+    for recorded, low, high in program.enforced_ranges:
         size = binder.recorded.size_for(recorded)
-        if low is not None and (low > 2 or program.enforces_small_minimum):
+        if low is not None:
             entries.append(Entry(f"{recorded} >= {low}", None if size is None else ge(size, low)))
         if high is not None:
             entries.append(Entry(f"{recorded} <= {high}", None if size is None else le(size, high)))

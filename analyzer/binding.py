@@ -72,7 +72,7 @@ def _match_specs(inputs: Sequence[Input], specs: Mapping[str, Spec]) -> dict[str
     for given, spec in specs.items():
         item = names.get(given) or names.get(re.sub(r"\W+", "_", given).strip("_"))
         if item is None:
-            labels = [item.label or item.name for item in users]
+            labels = [item.shown_name for item in users]
             close = difflib.get_close_matches(given, labels, 1)
             hint = f"; did you mean `{close[0]}`?" if close else ""
             listed = ", ".join(labels[:12]) + ", ..." * (len(labels) > 12) or "none"
@@ -213,7 +213,7 @@ class Binder:
         self.values = {item.name: values[item.name] for item in inputs}
 
     def _scalar(self, item: Input) -> Any:
-        recorded, label = item.recorded, item.label or item.name
+        recorded, label = item.recorded, item.shown_name
         if is_nested_int(item.live):
             return _kind("jagged").nested_int_from_live(self, item.live)
         if isinstance(recorded, Expr):
@@ -247,7 +247,7 @@ class Binder:
         return Unknown() if symbols_of(recorded) or hasattr(recorded, "symbols") else recorded
 
     def _from_live_nested(self, item: Input) -> Any:
-        label = item.label or item.name
+        label = item.shown_name
         kind = "jagged" if "jagged" in str(item.live.layout) else "nested"
         return _kind(kind).input_from_live(self, label, item.live)
 
@@ -257,10 +257,10 @@ class Binder:
         if fixed and item.read_contents is not None:
             known = elements.of_constant(item.read_contents, form.sizes)
         self.elements[item.name] = known
-        return Dense(form, (Storage(item.label or item.name),), known)
+        return Dense(form, (Storage(item.shown_name),), known)
 
     def _from_record(self, item: Input, meta: TensorMeta) -> Any:
-        label = item.label or item.name
+        label = item.shown_name
         if meta.layout != "strided":
             return Unknown()
         if meta.requires_grad:
@@ -309,7 +309,7 @@ class Binder:
         return (tuple(dims) if 0 in strides else order), long_dims is not None
 
     def _from_spec(self, item: Input, spec: Spec) -> Any:
-        label = item.label or item.name
+        label = item.shown_name
         meta = item.recorded if isinstance(item.recorded, TensorMeta) else None
         if spec.requires_grad or (meta is not None and meta.requires_grad):
             self.requires_grad.add(label)

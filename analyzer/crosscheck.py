@@ -155,7 +155,7 @@ class _Comparison:
     def __init__(self, analysis: Analysis, point: dict[str, Any], inputs: Sequence[Any]) -> None:
         self._analysis, self._point = analysis, point
         self._graph = analysis.program.graph
-        self._inputs = {i.label or i.name: real for i, real in zip(self._graph.inputs, inputs)}
+        self._inputs = {i.shown_name: real for i, real in zip(self._graph.inputs, inputs)}
         broken = (r for r in analysis.derived.requirements if not holds(r.formula, point))
         self._predicted = next(broken, None)
         self._trusted = True  # Past a node that was to fail, our values claim nothing.

@@ -88,11 +88,11 @@ class Declaration:
     def before_graph(self) -> list[Bool]:
         """The enforced ranges, and the equalities between sizes."""
         conditions = self._equalities()
-        for recorded, low, high in self._program.ranges:
+        for recorded, low, high in self._program.enforced_ranges:
             size = self._binder.kept.size_for(recorded)
             if size is None:
                 continue
-            if low is not None and (low > 2 or self._program.enforces_small_minimum):
+            if low is not None:
                 conditions.append(ge(size, low))
             if high is not None:
                 conditions.append(le(size, high))

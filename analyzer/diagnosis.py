@@ -19,7 +19,7 @@ from .graph import Frame
 from .guards import Derived, Guard
 from .registry import packet_of
 from .remedies import remedy
-from .values import Dense, Value
+from .values import Dense, Unknown, Value
 from .verdict import Violation
 
 if TYPE_CHECKING:
@@ -35,9 +35,9 @@ def inputs_at(binder: Binder, point: Mapping[str, Any]) -> str:
     for item in binder.user_inputs:
         value = binder.values[item.name]
         if isinstance(value, Dense) or symbols_of(value):
-            shown.append(f"{item.label or item.name}: {value_text(value_at(value, point))}")
-        elif isinstance(value, Value) and value.priority < 1000:
-            shown.append(f"{item.label or item.name}: {value.text_at(point)}")
+            shown.append(f"{item.shown_name}: {value_text(value_at(value, point))}")
+        elif isinstance(value, Value) and not isinstance(value, Unknown):
+            shown.append(f"{item.shown_name}: {value.text_at(point)}")
     return ", ".join(shown[:_MAX_SHOWN_INPUTS]) + ", ..." * (len(shown) > _MAX_SHOWN_INPUTS)
 
 
@@ -122,11 +122,7 @@ class Diagnosis:
             low, high = facts.bounds(symbol(name))
             if high != inf:
                 words.append(f"{name} is from {low} to {high}")
-            elif (
-                holds(condition, {name: low})
-                if len(symbols_of(condition)) == 1 and low != -inf
-                else False
-            ):
+            elif len(symbols_of(condition)) == 1 and low != -inf and holds(condition, {name: low}):
                 words.append(f"{name} has no maximum")
             else:
                 words.append(f"{name} is any number" if low == -inf else f"{name} is {low} or more")
@@ -221,18 +217,19 @@ class Diagnosis:
         conditions = [*running, *self._declaration.conditions, concern.when]
         answer = self._prover.solve(conditions, smallest=True)
         point = answer.model
-        if answer.satisfiable is (concern.unreachable or False):
+        if answer.satisfiable is concern.unreachable:
             return None
         if answer.satisfiable is None and (concern.unreachable or concern.severity != "error"):
             return None
         notes = list(concern.notes)
-        if point is not None:
+        example = None if point is None else self._binder.completed(point)
+        if point is not None and example is not None:
             for name, value in concern.shown:
                 if symbols_of(value) <= point.keys():
                     notes = [
                         note.replace(f"{{{name}}}", str(evaluate(value, point))) for note in notes
                     ]
-            if described := inputs_at(self._binder, self._binder.completed(point)):
+            if described := inputs_at(self._binder, example):
                 notes.append(f"first at {described}")
         return concern.site.finding(
             concern.code,
@@ -241,7 +238,7 @@ class Diagnosis:
             notes=tuple(notes),
             help=concern.help,
             related=concern.related,
-            counterexample=None if point is None else self._binder.completed(point),
+            counterexample=example,
         )
 
 

@@ -174,6 +174,11 @@ class Input:
     read_contents: Callable[[], Sequence[int] | None] | None = None
     live: Any = None  # The real or fake object, when the graph came from a live one.
 
+    @property
+    def shown_name(self) -> str:
+        """The user's name, or the placeholder's where there is none."""
+        return self.label or self.name
+
 
 def _nothing_recorded(name: str) -> Any:
     return None
@@ -222,3 +227,12 @@ class Program:
     source: Any = None  # The `ExportedProgram` or `GraphModule`.
     example_inputs: Any = None
     notes: Sequence[str] = ()  # What the reader wants the report to say.
+
+    @property
+    def enforced_ranges(self) -> list[tuple[Size, int | None, int | None]]:
+        """`ranges`, with None for each minimum that PyTorch does not check."""
+        small = self.enforces_small_minimum
+        return [
+            (size, low if low is not None and (small or low > 2) else None, high)
+            for size, low, high in self.ranges
+        ]

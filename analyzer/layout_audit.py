@@ -64,7 +64,7 @@ def _failure(analysis: Analysis, item: Input) -> Finding | None:
     if not result.violations:
         return None
     guard, point = result.violations[0]
-    label = item.label or item.name
+    label = item.shown_name
     return guard.site.finding(
         "missing-layout-guard",
         "warning",
@@ -80,7 +80,7 @@ def _failure(analysis: Analysis, item: Input) -> Finding | None:
 
 
 def _overwritten(analysis: Analysis, item: Input) -> Finding | None:
-    label = item.label or item.name
+    label = item.shown_name
     writes = [
         e for e in analysis.walk.effects if isinstance(e, Write) and e.storage.origin == label
     ]

@@ -167,7 +167,7 @@ def _compare(analysis: Analysis, trial: _Trial) -> str:
     actual = list(outputs) if chosen is None else [outputs[position] for position in chosen]
     pairs = zip(*[[v for v in values if v is not None] for values in (expected, actual)])
     named = [(f"output {index}", a, b) for index, (a, b) in enumerate(pairs)]
-    labels = [f"after the call, input `{item.label or item.name}`" for item in binder.user_inputs]
+    labels = [f"after the call, input `{item.shown_name}`" for item in binder.user_inputs]
     named += zip(labels, for_model, for_graph)
     return next((f"{what} {how}" for what, a, b in named if (how := _differs(a, b))), "")
 

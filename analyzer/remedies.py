@@ -29,7 +29,7 @@ from .values import Dense
 
 def _spelled(item: Input) -> str:
     """How `forward` refers to an input."""
-    name, *keys = item.path or (item.label or item.name,)
+    name, *keys = item.path or (item.shown_name,)
     return f"{name}{''.join(f'[{key!r}]' for key in keys)}"
 
 

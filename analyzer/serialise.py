@@ -57,7 +57,7 @@ def analysis_dict(analysis: Analysis) -> dict[str, Any]:
         "verdict": str(analysis.verdict),
         "exact": analysis.exact,
         "inputs": [
-            {"name": item.label or item.name, **value_dict(binder.values[item.name])}
+            {"name": item.shown_name, **value_dict(binder.values[item.name])}
             for item in binder.user_inputs
         ],
         "allow_empty": binder.allow_empty,

@@ -41,7 +41,7 @@ def _measurements(analysis: Analysis) -> tuple[list[str], list[tuple[Size, str]]
     lines: list[str] = []
     places: list[tuple[Size, str]] = []
     for item in analysis.binder.user_inputs:
-        value, name = analysis.binder.values[item.name], item.label or item.name
+        value, name = analysis.binder.values[item.name], item.shown_name
         if isinstance(value, Dense):
             lines += _refusal(
                 f"len({name}.shape) != {value.ndim}", f"{name} must have {value.ndim} dims"
@@ -115,8 +115,7 @@ def guard_function(target: Any, **options: Any) -> str:
             raise Error(f"the guard `{text(condition)}` needs {unread[0]}, which no input shows")
         lines += _refusal(f"not ({text(condition)})", f"the graph needs {text(condition)}")
     users = [
-        (item.label or item.name, analysis.binder.values[item.name])
-        for item in analysis.binder.user_inputs
+        (item.shown_name, analysis.binder.values[item.name]) for item in analysis.binder.user_inputs
     ]
     last = max(
         (i for i, (_, value) in enumerate(users) if isinstance(value, Dense | Expr)), default=-1

@@ -61,7 +61,7 @@ def _node_table(analysis: Analysis, at: Mapping[str, int]) -> dict[str, Any]:
 def _signature(analysis: Analysis, whole: Mapping[str, Any]) -> list[tuple[str, str, str]]:
     binder = analysis.binder
     rows = [
-        ("input", item.label or item.name, value_text(binder.values[item.name]))
+        ("input", item.shown_name, value_text(binder.values[item.name]))
         for item in binder.user_inputs
     ]
     rows += [("assuming", "", source) for source in binder.assumptions]

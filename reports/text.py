@@ -71,7 +71,7 @@ def _inputs(analysis: Analysis) -> str:
     from ..analyzer.describe import value_text
 
     binder = analysis.binder
-    rows = [(i.label or i.name, value_text(binder.values[i.name])) for i in binder.user_inputs]
+    rows = [(i.shown_name, value_text(binder.values[i.name])) for i in binder.user_inputs]
     return table("inputs", [*rows, *[("assuming", source) for source in binder.assumptions]])
 
 

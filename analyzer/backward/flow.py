@@ -50,8 +50,8 @@ class Flow:
         self._walk = walk
         self.leaves: dict[Any, str] = {}  # The tensors that ask for gradients, and their names.
         for item in walk.program.graph.inputs:
-            if (item.label or item.name) in walk.binder.requires_grad:
-                self.leaves[walk.binder.values[item.name]] = item.label or item.name
+            if item.shown_name in walk.binder.requires_grad:
+                self.leaves[walk.binder.values[item.name]] = item.shown_name
         self._off = _paths_without_gradients(walk.nodes)
         self._homes: dict[Any, str] = {}
         for path, value in walk.values.items():

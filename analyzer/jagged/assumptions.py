@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def _input_named(binder: Binder, node: ast.expr) -> Jagged:
     label = ast.unparse(node)
-    values = {item.label or item.name: binder.values[item.name] for item in binder.user_inputs}
+    values = {item.shown_name: binder.values[item.name] for item in binder.user_inputs}
     if type(found := values.get(label)) is not Jagged:
         raise SpecError(f"`{label}` is not a jagged input")
     return found
@@ -83,9 +83,7 @@ def resolve_assumption(binder: Binder, node: ast.expr) -> Bool | None:
         if any(part is not None for part in parts):
             pairs = zip(parts, node.values)
             return all_of(*[_about_components(binder, n) if p is None else p for p, n in pairs])
-    labels = {
-        i.label or i.name for i in binder.user_inputs if type(binder.values[i.name]) is Jagged
-    }
+    labels = {i.shown_name for i in binder.user_inputs if type(binder.values[i.name]) is Jagged}
     names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
     if names.isdisjoint({*registry_of_inputs(binder).groups, *labels}):
         return None

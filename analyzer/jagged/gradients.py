@@ -37,7 +37,7 @@ def _is_source(node: Node) -> bool:
 
 def _flow(graph: Graph, sources: set[str], from_outputs: bool) -> tuple[set[str], set[str]]:
     """The names that require a gradient, and the nodes that one passes through."""
-    needs = {item.name for item in graph.inputs if (item.label or item.name) in sources}
+    needs = {item.name for item in graph.inputs if item.shown_name in sources}
     enabled, carriers = True, []
     for node in graph.nodes:
         if _name(node).endswith("set_grad_enabled"):
@@ -91,6 +91,6 @@ def gets_gradient(ctx: Context, tensor: Value) -> bool:
     refs = [ref.name for ref in node.refs]
     if name in refs:
         return name in needs
-    if name in {item.label or item.name for item in ctx.graph.inputs}:
+    if name in {item.shown_name for item in ctx.graph.inputs}:
         return name in ctx.state["requires_grad"]
     return any(ref in needs for ref in refs)  # It was made inside the node, from its operands.

@@ -158,7 +158,7 @@ def make_input(binder: Binder, label: str, spec: Spec, recorded: TensorMeta | No
         for name in sorted(symbols_of(size)):
             binder.size_symbol(name)
         binder.assume(symbol_name(size) is not None or ge(size, 0))
-    live = next((i.live for i in binder.program.graph.inputs if (i.label or i.name) == label), None)
+    live = next((i.live for i in binder.program.graph.inputs if i.shown_name == label), None)
     if str(getattr(live, "layout", "")) == "torch.jagged":
         recorded = _meta(private.inner_values(live))
     else:
@@ -253,7 +253,7 @@ def _declare_as_guarded(binder: Binder, x: Jagged, live: Any) -> None:
             (live.lengths(), structure.lengths),
         ):
             if ours is not None and item.live is real and item.name not in binder.specs:
-                registry_of_inputs(binder).parts[item.label or item.name] = ours
+                registry_of_inputs(binder).parts[item.shown_name] = ours
 
 
 def nested_int_from_live(binder: Binder, live: Any) -> Size:
