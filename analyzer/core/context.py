@@ -120,8 +120,9 @@ class Context(Statements):
         self.written.append(tensor)
         self.store(tensor, elements)
         for layout, storage in zip(tensor.form.layouts, tensor.storages):
-            if storage.origin:
-                self.record(Write(layout.when, self.site, storage))
+            for reached in (storage, *storage.peers):
+                if reached.origin:
+                    self.record(Write(layout.when, self.site, reached))
 
     def rebind(self, tensor: Value) -> None:
         """The node's result replaces this tensor object under all its names, as for `t_`."""

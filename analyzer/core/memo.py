@@ -92,7 +92,7 @@ def _dense_builder(value: Dense, tensors: Sequence[Dense]) -> _Builder:
                 sources.append((owner, tensor.storages.index(storage)))
                 break
         else:
-            if storage.origin:
+            if storage.origin or storage.peers:
                 raise _UnrepeatableError
             sources.append((-1, id(storage)))
     if len(sources) == 1 and not twins:

@@ -14,7 +14,7 @@ from .forms import Layout, Sizes, gapless_order, is_empty, make_form, ordered_st
 from .history import selected
 from .kind import kind_named
 from .scope import Scope
-from .values import Cases, Dense, FakeValue, Storage, Unknown, Value
+from .values import Cases, Dense, FakeValue, Storage, Unknown, Value, tensors_in
 
 MAX_CASES = 32
 MAX_LAYOUTS = 48
@@ -62,6 +62,16 @@ class Merger:
         self._here, self._rest, self._settled = here, rest, settled
         self._serial = serial
         self._selector = selector  # Lazy, as an unsettled split pays an opaque symbol for it.
+        # What stands for each storage of the values merged so far. All must share as the sides did.
+        self._standing: dict[Storage, Storage] = {}
+        self._became: dict[Dense, Dense] = {}  # For each side's tensor, the first merged one.
+
+    def tie_unmerged(self, values: FakeValue) -> None:
+        """A tensor that only one side has may lie in a storage for which another now stands."""
+        for part in [part for tensor in tensors_in(values) for part in tensor.dense_parts()]:
+            for storage in part.storages:
+                if (other := self._standing.get(storage, storage)) is not storage:
+                    storage.may_be([other])
 
     def merge(self, first: FakeValue, second: FakeValue) -> Any:
         if not isinstance(first, Cases) and not isinstance(second, Cases):
@@ -86,6 +96,7 @@ class Merger:
     ) -> None:
         for index, (other_when, other) in enumerate(options):
             merger = Merger(self._scope, when, other_when, True, self._serial, lambda: when)
+            merger._standing = self._standing
             merged = merger._pair(value, other)
             if merged is not _APART:
                 options[index] = (self._facts.simplify(any_of(when, other_when)), merged)
@@ -141,7 +152,8 @@ class Merger:
                 when = self._facts.simplify(all_of(side, layout.when))
                 if when is not False:
                     layout = _for_sizes(layout, tensor, sizes)._replace(when=when)
-                    self._add_layout(options, sizes, layout, storage)
+                    self._add_layout(options, sizes, layout, self._standing.get(storage, storage))
+        self._standing.update({storage: storage for _, storage in options})
         if not options:
             return first
         if len(options) > MAX_LAYOUTS:
@@ -157,12 +169,10 @@ class Merger:
             elif x is not y:
                 x = joined(x, y)
             merged.elements, merged.seen = x, self._scope.clock
-        merged.twins = tuple(
-            twin
-            for tensor in (first, second)
-            for twin in (tensor, *tensor.twins)
-            if twin.storages[0].serial < self._serial
-        )[:8]
+        sides = [twin for tensor in (first, second) for twin in (tensor, *tensor.twins)]
+        old = [twin for twin in sides if twin.storages[0].serial < self._serial]
+        earlier = [self._became.setdefault(twin, merged) for twin in sides if twin not in old]
+        merged.twins = (*old, *[twin for twin in earlier if twin is not merged])[:8]
         return merged
 
     @staticmethod
@@ -179,12 +189,18 @@ class Merger:
             if unified is None:
                 continue
             other, layout = unified
-            both_new = min(storage.serial, other_storage.serial) > self._serial
-            if storage is other_storage or both_new:
+            if storage is other_storage or self._are_free(storage, other_storage):
                 options[index] = (self._combined(other, layout), other_storage)
+                if storage is not other_storage:
+                    self._standing[storage] = other_storage.may_be(storage.peers)
+                    options[:] = [(x, other_storage if s is storage else s) for x, s in options]
                 return
             options[index] = (other, other_storage)
         options.append((layout, storage))
+
+    def _are_free(self, *storages: Storage) -> bool:
+        """Whether they are new, and no other merged tensor lies in them."""
+        return all(x.serial > self._serial and x not in self._standing for x in storages)
 
     def _unified(self, sizes: Sizes, first: Layout, second: Layout) -> tuple[Layout, Layout] | None:
         """Both layouts with one spelling of the strides, if they differ only where it is moot."""

@@ -15,7 +15,7 @@ from ...solvers.terms.walk import subterms
 from .effects import Effect, Requirement, Role, Site, SymbolInfo, Write
 from .elements import UNKNOWN, Elements, joined, overwritten, placed
 from .slots import Slot, SlotMap, SlotValues, Store, Stores
-from .values import Dense
+from .values import Dense, Storage
 
 _T = TypeVar("_T")
 SymbolMark: TypeAlias = Mapping[str, int]
@@ -30,7 +30,7 @@ class Change(NamedTuple):
     written: Elements
     before: Elements | None
     seen: int
-    logs: tuple[tuple[tuple[int, Elements], ...], ...]
+    logs: dict[Storage, tuple[tuple[int, Elements], ...]]
 
 
 @cached
@@ -124,14 +124,14 @@ class Scope:
 
     def store(self, tensor: Dense, written: Elements) -> None:
         """Note that every element of the tensor is now one of `written`."""
-        logs = tuple([storage.writes for storage in tensor.storages])
+        logs = {x: x.writes for storage in tensor.storages for x in (storage, *storage.peers)}
         self._changes.append(Change(tensor, written, tensor.elements, tensor.seen, logs))
         self.clock += 1
-        for storage in tensor.storages:
-            log = storage.writes
+        for storage, log in logs.items():
+            entry = placed(written, tensor.form) if storage in tensor.storages else written
             if len(log) > 8:
                 log = ((log[1][0], joined(log[0][1], log[1][1])), *log[2:])
-            storage.writes = (*log, (self.clock, placed(written, tensor.form)))
+            storage.writes = (*log, (self.clock, entry))
         tensor.elements, tensor.seen = written, self.clock
 
     def _undo_changes(self, count: int) -> list[Change]:
@@ -139,7 +139,7 @@ class Scope:
         del self._changes[count:]
         for change in reversed(changes):
             change.tensor.elements, change.tensor.seen = change.before, change.seen
-            for storage, log in zip(change.tensor.storages, change.logs):
+            for storage, log in change.logs.items():
                 storage.writes = log
         return changes
 

@@ -5,7 +5,7 @@ A node's value is a `FakeValue`, in which several results are a tuple.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
@@ -29,12 +29,21 @@ next_serial = count().__next__
 class Storage:
     """The identity of a buffer, which views share. Its length is in each view's `Layout`."""
 
-    __slots__ = ("origin", "serial", "writes")
+    __slots__ = ("origin", "peers", "serial", "writes")
 
     def __init__(self, origin: str = "") -> None:
         self.origin = origin  # The input that owns it, if any.
         self.serial = next_serial()
         self.writes: tuple[tuple[int, Elements], ...] = ()  # When, and what was written.
+        self.peers: tuple[Storage, ...] = ()  # It may be one of these, so writes reach them too.
+
+    def may_be(self, others: Iterable[Storage]) -> Storage:
+        """Tie it to these and their peers, where no condition says which of them it is."""
+        known = {self, *self.peers}
+        for other in dict.fromkeys([x for one in others for x in (one, *one.peers)]):
+            if other not in known:
+                self.peers, other.peers = (*self.peers, other), (*other.peers, self)
+        return self
 
 
 class Value:

@@ -29,10 +29,8 @@ from . import markers
 from .operators import truth
 
 
-def commit_sides(
-    ctx: Context, outcomes: Sequence[Outcome], serial: int
-) -> Callable[..., FakeValue]:
-    """Put the sides of an `if` in force. Gives the function that merges their values."""
+def commit_sides(ctx: Context, outcomes: Sequence[Outcome], serial: int) -> Merger:
+    """Put the sides of an `if` in force. Gives what merges their values."""
     ordered = sorted(outcomes, key=lambda outcome: outcome.alive)
     live = [outcome for outcome in outcomes if outcome.alive]
     # A `raise` under a condition on data is how code states a condition on data.
@@ -42,7 +40,7 @@ def commit_sides(
     if len(live) == 1 and not ctx.facts.assume(live[0].condition):
         raise DeadPath
     here, rest = live[0].condition, live[-1].condition
-    return Merger(ctx, here, rest, True, serial, lambda: here).merge
+    return Merger(ctx, here, rest, True, serial, lambda: here)
 
 
 def _either(
@@ -60,12 +58,13 @@ def _either(
         else None
         for graph, when in ((then, holds), (otherwise, not_(holds)))
     ]
-    merge = commit_sides(ctx, [side for side in sides if side is not None], serial)
+    merger = commit_sides(ctx, [side for side in sides if side is not None], serial)
     live = [side for side in sides if side is not None and side.alive]
     merged = tuple(
-        a if a is b or (alone and b is None) else b if alone and a is None else merge(a, b)
+        a if a is b or (alone and b is None) else b if alone and a is None else merger.merge(a, b)
         for a, b, alone in zip(live[0].value, live[-1].value, one_sided)
     )
+    merger.tie_unmerged(merged)
     ctx.trace_join(live, merged)
     return merged
 

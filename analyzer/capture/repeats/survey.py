@@ -204,7 +204,7 @@ class Survey:
         tokens += (value.form, vm.ctx.elements(value), tensor.kind, tensor.needs_gradient)
         tokens.append(names.setdefault(tensor.name, len(names)))
         for storage in value.storages:
-            tokens.append(storages.setdefault(storage, len(storages)))
+            tokens += (storages.setdefault(storage, len(storages)), *storage.peers)
         for same in (value, *value.twins):
             tokens.append(values.setdefault(same, len(values)))
         tokens.append(_END)

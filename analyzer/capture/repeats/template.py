@@ -164,7 +164,7 @@ class Template:
     def _storage(self, storage: Storage) -> _Builder:
         if (place := self._survey.storages.get(storage)) is not None:
             return lambda copy: copy.storages[place]
-        if storage.origin:
+        if storage.origin or storage.peers:
             raise Incomparable
         return self._once(storage, lambda _: lambda copy: Storage())
 

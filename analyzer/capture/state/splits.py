@@ -26,7 +26,7 @@ from .heap import VIEWS, Heap, Scope
 from .joining import Joiner
 from .recorder import Recorder
 from .signals import Split, Unfollowed
-from .stand_ins import Choice, Number, Obj, Record, Traced, Truth
+from .stand_ins import Choice, Number, Obj, Record, Tensor, Traced, Truth
 
 MAX_DEPTH = 100  # Splits inside one another.
 MAX_SPLITS = 20_000
@@ -132,10 +132,21 @@ class Splits:
         while type(value) is Choice:
             *others, (_, last) = value.options
             value = next((v for when, v in others if self.decide(when, raises=raises)), last)
-        if self.heap.unsettled and id(value) in self.heap.unsettled:
+        if not self.heap.unsettled:
+            return value
+        self.heap.require_own_state(value)
+        if id(value) in self.heap.unsettled:
             if not self.heap.unsettled[id(value)].options:
                 raise Unfollowed("it reads a list's item that may have changed under another name")
             self.heap.settle(value, self.resolve(self.heap.unsettled[id(value)]))
+        return value
+
+    def itself(self, value: Obj) -> Obj:
+        """`resolve` for a use that tells objects apart: a merged tensor is one of its sides."""
+        value = self.resolve(value)
+        while type(value) is Tensor and value.sides is not None:
+            condition, then, otherwise = value.sides
+            value = then if self.decide(condition) else otherwise
         return value
 
     def settle_within(self, values: Iterable[Obj], depth: int) -> None:
@@ -242,8 +253,8 @@ class Splits:
         if len(live) == 1:
             recorder.block.extend(live[0].block)
             self._answers[condition.value] = live[0] is then
-        merge = commit_sides(self.ctx, [side.outcome for side in sides], serial)
-        joiner = Joiner(recorder, branch, condition, merge)
+        merger = commit_sides(self.ctx, [side.outcome for side in sides], serial)
+        joiner = Joiner(recorder, branch, condition, merger.merge)
         mattering = [side for side in live if side.outcome.value is not LEFT]
         for side in live:
             self.heap.adopt(side.scope)

@@ -12,7 +12,7 @@ from ...core.context import Context
 from ...core.effects import Role
 from ...core.elements import DATA, UNKNOWN
 from ...core.forms import Layout, contiguous_strides, make_form
-from ...core.values import Dense, FakeValue, Storage, placed_dense
+from ...core.values import Dense, FakeValue, Storage, next_serial, placed_dense
 from ...ir.dtypes import INT64
 from ..fallback import made_from
 from ..shared.elementwise import with_open_strides
@@ -93,7 +93,8 @@ class CarriedTensor(Carried):
         self._first: Dense = physical(start)
         self._shape, self._open_when = _Shape.UNCHANGED, False
         self._stays = True  # In the storage that it began in.
-        self._is_renewed = True  # Each turn gives one that no input owns.
+        self._left: dict[Storage, None] = {}  # Where turns have left it.
+        self._serial = next_serial()
         self._counts = self._count_in(start) is not None
 
     def _is_data(self, value: FakeValue) -> bool:
@@ -118,7 +119,9 @@ class CarriedTensor(Carried):
         )
 
     def _state(self) -> tuple[object, ...]:
-        return self._shape, self._from_data, self._open_when, self._stays, self._counts
+        reached = {x for storage in self._left for x in (storage, *storage.peers)}
+        old = {x for x in reached if x.serial < self._serial}.difference(self._first.storages)
+        return self._shape, self._from_data, self._open_when, self._stays, self._counts, old
 
     def widen(self, given: FakeValue, made: FakeValue) -> bool:
         before, tensor = self._state(), physical(made)
@@ -128,7 +131,7 @@ class CarriedTensor(Carried):
         self._stays &= (
             {*tensor.storages} == {*physical(given).storages} == {self._first.storages[0]}
         )
-        self._is_renewed &= not any(storage.origin for storage in tensor.storages)
+        self._left |= dict.fromkeys(tensor.storages)
         if self._shape is _Shape.UNCHANGED and tensor.form is not self._first.form:
             self._shape = _Shape.CONTIGUOUS
         if self._shape is _Shape.CONTIGUOUS and not all(map(_is_plain, both)):
@@ -178,10 +181,12 @@ class CarriedTensor(Carried):
         return placed_dense(sizes, first.dtype, first.device, layout)
 
     def built(self, terms: Sequence[Any], is_first: Bool) -> FakeValue:
-        ctx, form, own = self._ctx, self._formed(terms).form, Storage()
-        may_be_input = not (self._is_renewed and ctx.known(not_(is_first)))
-        first = self._first.storages[: len(form.layouts)]
-        storages = tuple([s if self._stays or (s.origin and may_be_input) else own for s in first])
+        ctx, form, first = self._ctx, self._formed(terms).form, self._first.storages
+        if self._stays:
+            storage = first[0]
+        else:
+            storage = Storage().may_be((*self._left, *(() if ctx.known(not_(is_first)) else first)))
+        storages = (storage,) * len(form.layouts)
         tensor = Dense(form, storages, DATA if self._from_data else UNKNOWN, ctx.clock)
         if self._counts:
             with under_modes(ctx, ()):
@@ -219,5 +224,5 @@ def with_symbols(ctx: Context, value: FakeValue, values: Mapping[str, Size]) -> 
     form = tensor.form
     layouts = tuple([Layout(*moved(tuple(layout))) for layout in form.layouts])
     made = make_form(form.dtype, form.device, moved(form.sizes), layouts, form.settled)
-    storages = tuple([storage if storage.origin else Storage() for storage in tensor.storages])
+    storages = tuple([x if x.origin else Storage().may_be([x]) for x in tensor.storages])
     return with_physical(value, Dense(made, storages, made_from(ctx, tensor), ctx.clock))

@@ -59,8 +59,7 @@ def forgotten(ctx: Context, value: Any) -> Any:
         return value.with_physical(forgotten(ctx, value.physical))
     if type(value) is not Dense:
         raise UnsupportedError("it carries something other than dense tensors and integers")
-    own = Storage()
-    storages = tuple([storage if storage.origin else own for storage in value.storages])
+    storages = (Storage().may_be(value.storages),) * len(value.storages)
     return Dense(value.form, storages, made_from(ctx, value), ctx.clock)
 
 

@@ -29,13 +29,23 @@ from ...core.forms import Layout
 from ...core.paths import Outcome
 from ...core.steps import Step
 from ...core.trace import Call
-from ...core.values import Storage, next_serial, placed_dense
+from ...core.values import Dense, Storage, next_serial, placed_dense
 from ..fallback import made_from
 from .indices import Clock, is_proved, mentions, name_of
 from .quantifying import for_some
 
 _T = TypeVar("_T")
 _SPELLED = symbol("turn")  # How messages spell the index.
+
+
+def _all_of(storage: Storage, written: Dense) -> Dense:
+    """A tensor that covers a storage, or may, if the write only may have reached that."""
+    layouts = dict(zip(written.storages, written.form.layouts))
+    if storage not in layouts:
+        return Dense(written.form, (Storage().may_be([storage]),) * len(written.storages))
+    capacity = layouts[storage].capacity
+    sizes, flat = (capacity // written.dtype.itemsize,), Layout((1,), 0, capacity)
+    return placed_dense(sizes, written.dtype, written.device, flat, storage)
 
 
 class Leftovers:
@@ -51,14 +61,11 @@ class Leftovers:
         for change in outcome.changes:
             tensor = change.tensor
             from_data = change.written.from_data or made_from(ctx, tensor) is DATA
-            for layout, storage in zip(tensor.form.layouts, tensor.storages):
+            for storage in change.logs:
                 known = self._from_data.get(storage)
                 if storage.serial < self._serial and (known is None or from_data > known):
                     self._from_data[storage] = from_data
-                    sizes = (layout.capacity // tensor.dtype.itemsize,)
-                    flat = Layout((1,), 0, layout.capacity)
-                    whole = placed_dense(sizes, tensor.dtype, tensor.device, flat, storage)
-                    ctx.store(whole, DATA if from_data else UNKNOWN)
+                    ctx.store(_all_of(storage, tensor), DATA if from_data else UNKNOWN)
         changed = before != self._from_data
         for slot, value in outcome.slots.items():
             if (merged := slot.merged([ctx.get(slot), value])) != ctx.get(slot):
