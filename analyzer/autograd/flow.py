@@ -101,6 +101,11 @@ def has_own_backward(step: Step) -> bool:
     return step.own is not None or step.op == RECOMPUTED
 
 
+def reads_data(step: Step) -> bool:
+    node = step.site.node
+    return node.op == "builtins.getattr" and node.args[1] == "data" and not step.is_link
+
+
 def happens(step: Step) -> Bool:
     return step.when if step.is_sure else both(step.when, UNSURE)
 
@@ -279,9 +284,8 @@ class Flow:
                 self._needing[result] = either((self._needing.get(result, False), here))
 
     def _note_origins(self, step: Step, results: Sequence[Holder]) -> None:
-        base, node = next(iter(holders_in(step.args)), None), step.site.node
-        reads_data = node.op == "builtins.getattr" and node.args[1] == "data"
-        if base is not None and not step.is_link and (reads_data or base in self.unversioned):
+        base = next(iter(holders_in(step.args)), None)
+        if base is not None and not step.is_link and (reads_data(step) or base in self.unversioned):
             self.unversioned.update(set(_views_of(base, results)) - self._known)
 
     def _arriving(self, step: Step, pending: dict[Holder, Bool]) -> Bool:

@@ -12,7 +12,7 @@ from ...solvers import Bool
 from ..core.steps import Step
 from ..core.values import Holder, LongList, holders_in
 from .conditions import UNSURE, both, either
-from .flow import Flow, link_holds, places
+from .flow import Flow, link_holds, places, reads_data
 
 SEVERAL_VIEWS = ("aten.split", "aten.split_with_sizes", "aten.chunk", "aten.unbind")
 # Their results share memory with the operand, and autograd does not know them for its views.
@@ -49,9 +49,9 @@ class Lineage:
         self._flow = flow
         self._origins: dict[Holder, dict[Origin, Bool]] = {}
         for position, step in enumerate(flow.steps):
-            if step.op.startswith(UNTIED):
+            if step.op.startswith(UNTIED) or reads_data(step):
                 continue
-            for result in set(holders_in(step.result)) - flow.unversioned - {*step.operands}:
+            for result in set(holders_in(step.result)) - {*step.operands}:
                 for origin in list(self._handed_on(position, step, result)):
                     known, key = self._origins.setdefault(result, {}), origin._replace(when=True)
                     known[key] = either((known.get(key, False), origin.when))

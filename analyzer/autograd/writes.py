@@ -67,13 +67,12 @@ def refuse_leaf_writes(ctx: Context, flow: Flow, lineage: Lineage) -> None:
 
 
 def _refuse_changed_splits(
-    ctx: Context, flow: Flow, lineage: Lineage, roots: Sequence[Holder]
+    ctx: Context, flow: Flow, lineage: Lineage, overwrites: Overwrites, roots: Sequence[Holder]
 ) -> None:
     """Autograd cannot give a new history to a view that one call made together with others.
 
     So it refuses a tracked write to one, and a tracked use of one after any write to its storage.
     """
-    overwrites = Overwrites(flow)
 
     def check_use(view: Holder, tracked: Bool, end: int, loops: Sequence[frozenset[str]]) -> None:
         for origin in lineage.of(view):
@@ -94,12 +93,14 @@ def _refuse_changed_splits(
         check_use(root, flow.needs(root), len(flow.steps), ())
 
 
-def _doubt_stale_untracked_views(ctx: Context, flow: Flow, lineage: Lineage) -> None:
+def _doubt_stale_untracked_views(
+    ctx: Context, flow: Flow, lineage: Lineage, overwrites: Overwrites
+) -> None:
     """The same holds of a view that was made without gradients, of a tensor that needs them.
 
     A write after its use counts too, since autograd tracks such a view and may have saved it.
     """
-    overwrites, end = Overwrites(flow), len(flow.steps)
+    end = len(flow.steps)
     for step in flow.steps:
         ctx.site = step.site
         for view in step.operands if flow.is_recorded(step) and not step.is_link else ():
@@ -129,6 +130,20 @@ def _doubt_writes_to_early_views(ctx: Context, flow: Flow, lineage: Lineage) -> 
             mixed.update(holders_in(step.result))
         if wanted:
             current.update(holders_in(step.result), [operand.holder for operand in wanted])
+
+
+def _doubt_rebased_leaves(
+    ctx: Context, flow: Flow, lineage: Lineage, overwrites: Overwrites
+) -> None:
+    """A view that was made a leaf stops being one when its base changes."""
+    for position, step in enumerate(flow.steps):
+        for leaf in step.target if step.name == "aten.requires_grad_" else ():
+            is_view = either(origin.when for origin in lineage.of(leaf) if origin.is_view)
+            if leaf in flow.leaves and is_view is not False:
+                ctx.site = step.site
+                changed = overwrites.written(leaf, position, len(flow.steps), step.loops)
+                words = "autograd may refuse a view that is made a leaf, if its base then changes"
+                ctx.doubt(words, possibly(both(step.when, is_view, changed)))
 
 
 def _doubt_writes_to_own_views(ctx: Context, flow: Flow) -> None:
@@ -176,11 +191,12 @@ def refuse_writes(ctx: Context, flow: Flow, roots: Sequence[Holder] = ()) -> Non
 
     A backward pass starts from `roots`.
     """
-    lineage = Lineage(flow)
+    lineage, overwrites = Lineage(flow), Overwrites(flow)
     if not all(map(flow.is_recorded, flow.steps)):
-        _doubt_stale_untracked_views(ctx, flow, lineage)
+        _doubt_stale_untracked_views(ctx, flow, lineage, overwrites)
     refuse_leaf_writes(ctx, flow, lineage)
     _doubt_writes_to_early_views(ctx, flow, lineage)
+    _doubt_rebased_leaves(ctx, flow, lineage, overwrites)
     _check_freezing(ctx, flow, lineage)
     for step, wanted in zip(flow.steps, flow.wanted):
         if wanted and step.op == UNTRACKED:
@@ -194,4 +210,4 @@ def refuse_writes(ctx: Context, flow: Flow, roots: Sequence[Holder] = ()) -> Non
             ctx.site = step.site
             _check_target(ctx, flow, lineage, position)
     if any(step.name in SEVERAL_VIEWS for step in flow.steps):
-        _refuse_changed_splits(ctx, flow, lineage, roots)
+        _refuse_changed_splits(ctx, flow, lineage, overwrites, roots)

@@ -384,6 +384,18 @@ def test_random_programs_agree_with_real_training_steps():
     assert list(outcomes.values()).count("exact") >= 135
 
 
+@pytest.mark.parametrize(
+    ("seed", "outcome"),
+    [
+        pytest.param(601486, "inexact", id="a view that is made a leaf, whose base then changes"),
+        pytest.param(602157, "exact", id="detach_ of a view of data"),
+        pytest.param(1004, "exact", id="a write to what a loop picks by a branch"),
+    ],
+)
+def test_rare_training_steps(seed, outcome):
+    assert judge(seed) == outcome
+
+
 def refreezes_a_leaf(x):
     h = x * x
     x.requires_grad_(False)
