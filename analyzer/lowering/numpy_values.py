@@ -23,18 +23,23 @@ def _is_array(value: object) -> bool:
     return _is_numpy(value) and hasattr(value, "__len__")
 
 
+def _copied(data: object) -> torch.Tensor:
+    """The array may change after the call."""
+    return torch.as_tensor(data).clone()
+
+
 def _as_data(data: object) -> object:
     """A constructor's data. With sizes among it, each of NumPy's values is a tensor of its own."""
     leaves = graphs.flatten(data)[0]
     if not any(map(_is_numpy, leaves)):
         return data
     if all(_is_numpy(leaf) or type(leaf) in (bool, int, float, complex) for leaf in leaves):
-        return torch.as_tensor(data)
-    return map_aggregate(data, lambda leaf: torch.as_tensor(leaf) if _is_numpy(leaf) else leaf)
+        return _copied(data)
+    return map_aggregate(data, lambda leaf: _copied(leaf) if _is_numpy(leaf) else leaf)
 
 
 def _as_index(index: object) -> object:
-    return map_aggregate(index, lambda item: torch.as_tensor(item) if _is_array(item) else item)
+    return map_aggregate(index, lambda item: _copied(item) if _is_array(item) else item)
 
 
 def without_numpy(

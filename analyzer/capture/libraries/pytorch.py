@@ -34,7 +34,10 @@ _PLAIN_CLASSES = (torch.device, torch.finfo, torch.iinfo, torch.Generator)
 def _operator(function: Obj, vm: Machine, /, *args: Obj, **kwargs: Obj) -> Obj:
     if vm.settings and kwargs.get("device") is None and (device := default_device(vm)):
         kwargs = kwargs | {"device": device} if capturing.is_factory(function) else kwargs
-    return record(vm, function, args, kwargs)
+    result = record(vm, function, args, kwargs)
+    if function is torch.as_tensor and args and is_tensor(result):
+        vm.loans.lend(vm.resolve(args[0]), vm.recorder.value_of(result))
+    return result
 
 
 def _whole(function: Obj, vm: Machine, /, *args: Obj, **kwargs: Obj) -> Obj:
@@ -94,17 +97,24 @@ def _legacy_constructor(kind: Obj, vm: Machine, /, *args: Obj, **kwargs: Obj) ->
     if len(args) == 1 and is_tensor(source := vm.resolve(args[0])):
         return record(vm, "view_as", (source, source), {})
     if len(args) == 1 and real_type(source).__name__ == "ndarray":
-        return record(vm, "new_tensor", (model, source), {})
+        made = record(vm, "new_tensor", (model, source), {})
+        if getattr(source, "dtype", None) == str(dtype).removeprefix("torch."):
+            vm.loans.lend(source, made.value)
+        return made
     return vm.tensor_method(model, "new", args, {})
 
 
 @models(torch.from_numpy)
 def _from_numpy(vm: Machine, array: Obj) -> Obj:
-    """The array may change later, and must not change with the tensor."""
+    """The graph gets a copy, since the journal puts the array back as it was."""
     array = vm.resolve(array)
+    vm.loans.require_alike((array,))
     if isinstance(array, NumPyValue) and array.number is None:
-        return tensor_of(vm, array)
-    return vm.native(torch.from_numpy, copy.copy(array))
+        tensor = tensor_of(vm, array)
+    else:
+        tensor = vm.native(torch.from_numpy, copy.copy(array))
+    vm.loans.lend(array, vm.recorder.value_of(tensor))
+    return tensor
 
 
 @models(*capturing.MAKE_SUBCLASS)

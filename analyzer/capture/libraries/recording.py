@@ -177,6 +177,7 @@ def record(
     if target is operator.getitem or target is operator.setitem:
         args[1] = index_items(args[1], is_tensor)
     if reader.has_arrays:
+        vm.loans.require_alike(graphs.flatten((args, kwargs))[0])
         args, kwargs = vm.once(without_numpy, target, args, kwargs)
     given = [reader.in_graph(arg) for arg in args]
     named = {key: reader.in_graph(value) for key, value in kwargs.items()} if kwargs else {}

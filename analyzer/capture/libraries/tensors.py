@@ -65,6 +65,12 @@ def _of_autograd(vm: Machine, original: Obj, tensor: Tensor, name: str) -> Obj:
     return is_leaf if name == "is_leaf" else None if is_leaf else _Handle()
 
 
+def _may_differ_by_side(vm: Machine, name: str) -> bool:
+    """Whether it belongs to the object, and not to its value."""
+    was_set = any(type(key) is tuple and key[1:] == (name,) for key in vm.settings)
+    return was_set or name in ("is_leaf", "grad_fn") or not hasattr(torch.Tensor, name)
+
+
 def tensor_attribute(vm: Machine, original: Obj, name: str) -> Obj:
     tensor = vm.recorder.tensor(original)
     value = tensor.value
@@ -73,6 +79,8 @@ def tensor_attribute(vm: Machine, original: Obj, name: str) -> Obj:
             return _shape(vm, tensor)
         if name in ("dtype", "device", "ndim"):
             return to_torch(Device(value.device) if name == "device" else getattr(value, name))
+    if tensor.sides is not None and _may_differ_by_side(vm, name):
+        return tensor_attribute(vm, vm.itself(tensor), name)
     if (own := vm.setting((id(tensor), name))) is not MISSING:
         return own
     if original is not tensor and name in vars(original):
@@ -101,13 +109,18 @@ def _set_attribute(vm: Machine, original: Obj, name: str, value: Obj) -> None:
     tensor = vm.recorder.tensor(original)
     if name == "requires_grad":
         tensor_method(vm, original, "requires_grad_", (value,), {})
-    elif name == "data" and is_tensor(value := vm.resolve(value)):
+        return
+    side = vm.recorder.tensor(vm.itself(original))
+    if type(own := side.value) is Dense and (own.twins or any(x.peers for x in own.storages)):
+        raise Unfollowed("it sets an attribute of a tensor that may have another name")
+    if name == "data" and is_tensor(value := vm.resolve(value)):
         source = record(vm, "detach", (value,), {})
-        vm.heap.touch(tensor)
-        tensor.name, tensor.value = source.name, source.value
+        for changed in (tensor, side):
+            vm.heap.touch(changed)
+            changed.name, changed.value = source.name, source.value
     else:
-        vm.remembered[tensor] = tensor  # Its identity must not be used again.
-        vm.change_setting((id(tensor), name), value)
+        vm.remembered[side] = side  # Its identity must not be used again.
+        vm.change_setting((id(side), name), value)
 
 
 def _rows_as_lists(tensor: Obj) -> list[Obj]:
@@ -200,8 +213,9 @@ def _ask_for_gradient(vm: Machine, tensor: Tensor, wanted: bool) -> None:
     dtype = getattr(tensor.value, "dtype", None)
     if wanted and dtype is not None and not (dtype.is_float or dtype.is_complex):
         raise Raised(RuntimeError("only tensors of a floating point dtype can require gradients"))
-    if wanted and not tensor.needs_gradient:
-        mark_as_leaf(vm, tensor)
-    vm.heap.touch(tensor)
-    tensor.needs_gradient = wanted
+    for changed in (vm.recorder.tensor(vm.itself(tensor)), tensor):
+        if wanted and not changed.needs_gradient:
+            mark_as_leaf(vm, changed)
+        vm.heap.touch(changed)
+        changed.needs_gradient = wanted
     vm.follows_gradients |= wanted

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import abc
 import contextvars
-import copy
 import functools
 import itertools
 import math
@@ -20,7 +19,7 @@ from ...lowering import markers
 from ..state.frames import HANDLED
 from ..state.reads import asks_only_the_class
 from ..state.signals import Raised, Unfollowed
-from ..state.stand_ins import MISSING, Number, NumPyValue, Obj, Range, StandIn, is_tensor, real_type
+from ..state.stand_ins import MISSING, Number, NumPyValue, Obj, StandIn, is_tensor, real_type
 from .attributes import call_method, special, without_absent
 from .comparing import require_comparable
 from .iteration import items_of
@@ -80,10 +79,7 @@ def _is_callable(vm: Machine, value: Obj) -> bool:
 
 @models(id)
 def _identity(vm: Machine, value: Obj) -> int:
-    value = vm.resolve(value)
-    if getattr(value, "sides", None) if isinstance(value, StandIn) else False:
-        condition, then, otherwise = value.sides
-        return _identity(vm, then if vm.decide(condition) else otherwise)
+    value = vm.itself(value)
     return id(value) if vm.reads is None else vm.reads.identity(value)
 
 
@@ -406,21 +402,6 @@ def _repeat(vm: Machine, item: Obj, times: Obj = None) -> Obj:
 
 def _repeating(item: Obj, times: Obj) -> Obj:
     return map(lambda _: item, itertools.count() if times is None else range(times))  # noqa: C417
-
-
-@models(copy.copy, copy.deepcopy)
-def _copy(vm: Machine, value: Obj, *rest: Obj) -> Obj:
-    value = vm.resolve(value)
-    if type(value) in (Number, Range):
-        return value
-    return vm.interpret(_copied_tensor, (value,)) if is_tensor(value) else NotImplemented
-
-
-def _copied_tensor(tensor: Obj) -> Obj:
-    made = tensor.detach().clone()
-    if isinstance(tensor, torch.nn.Parameter):
-        return torch.nn.Parameter(made, tensor.requires_grad)
-    return made.requires_grad_() if tensor.requires_grad else made
 
 
 # Context variables keep their values among the settings, so that the real ones never change.

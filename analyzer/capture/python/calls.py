@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import types
+import weakref
 from collections.abc import Mapping, Sequence
 
 from ..state.heap import Own
@@ -241,6 +242,8 @@ def _foreign(vm: Machine, function: Obj, args: Sequence[Obj], kwargs: Mapping[st
         vm.heap.unchanged = set()  # It may change more than it is given.
     if not isinstance(function, type) and getattr(function, "__name__", "") != "__new__":
         require_comparable(vm, *given, *named.values())
+    if (function is weakref.ref or function is weakref.proxy) and given:
+        vm.remembered["held", id(given[0])] = given[0]  # A join drops variables that Python keeps.
     lists = [(items, items.copy()) for items in given if type(items) is list]
     try:
         result = vm.native(function, *given, **named)

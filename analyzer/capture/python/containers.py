@@ -81,7 +81,7 @@ def stored_key(vm: Machine, table: Obj, key: Obj) -> Obj:
     """The table's own key that equals this one on this path, or else one to store."""
     if type(key) is str and not vm.texts:
         return key
-    key = vm.resolve(key)
+    key = vm.itself(key)
     if isinstance(key, NumPyValue) and key.number is not None:
         key = vm.resolve(key.number)
     symbolic = _is_symbolic_key(vm, key)
@@ -214,8 +214,8 @@ def contains(vm: Machine, container: Obj, item: Obj) -> Truth:
 def _own_membership(vm: Machine, container: Obj, item: Obj) -> Truth:
     symbolic = _is_symbolic_key(vm, item)
     if _has_keys(container):
-        if not symbolic and not vm.has_symbolic_keys:
-            return vm.native(_base(container).__contains__, container, item)  # type: ignore[no-any-return]
+        if is_tensor(item) or not (symbolic or vm.has_symbolic_keys):
+            return vm.native(_base(container).__contains__, container, vm.itself(item))  # type: ignore[no-any-return]
         keys = [without_key(key) for key in _base(container).__iter__(container)]
         return any_holds(vm, (equal(vm, key, item) for key in keys if not is_tensor(key)))
     if isinstance(container, range | Range) and type(item) in (int, Number):

@@ -13,6 +13,7 @@ from typing import NoReturn
 from ...core.effects import Requirement
 from ..state.frames import FINISHED, SINK, Generator
 from ..state.heap import VIEWS, Own
+from ..state.joining import options_of
 from ..state.signals import Raised, Unfollowed
 from ..state.stand_ins import (
     MISSING,
@@ -29,6 +30,7 @@ from ..state.stand_ins import (
 from .attributes import special
 from .machine import Machine, models
 from .numbers import add, compute, is_below, least
+from .running_ahead import Sight
 from .sequences import as_index, is_long, item_inside, length, make_range, slice_range
 from .text import plain
 
@@ -287,10 +289,18 @@ def _run_generator(
         frame.position -= error is not None
     if drains:
         frame.variables[SINK] = vm.heap.born([])
-    before = len(vm.ctx.effects)
-    outcome = vm.execute(frame, error)
+    before, clock = len(vm.ctx.effects), vm.ctx.clock
+    with vm.heap.watched() as run:
+        outcome = vm.execute(frame, error)
+    if drains or all(option.tag != "drained" for _, option in options_of(outcome)):
+        return outcome, False, None
     stated = [effect for effect in vm.ctx.effects[before:] if isinstance(effect, Requirement)]
-    return outcome, any(effect.kind != "definition" for effect in stated)
+    sight = Sight(vm, generator)
+    has_side_effects = sight.was_changed_by(vm, run, clock)
+    # Our own Python for the likes of `sum` looks at the items alone.
+    if has_side_effects and vm.frame.function.__globals__.get("__package__") != __package__:
+        raise Unfollowed("a generator that loops over a size changes what its caller may read")
+    return outcome, has_side_effects or any(x.kind != "definition" for x in stated), sight
 
 
 def advance(
@@ -304,13 +314,13 @@ def advance(
     """A `yield` or a `return` with its value."""
     state = vm.resolve(vm.once(getattr, generator, "state"))
     if type(state.tag) is int:
-        outcome, may_fail = vm.once(_run_generator, vm, generator, state, sent, error, drains)
+        outcome, matters, sight = vm.once(_run_generator, vm, generator, state, sent, error, drains)
         outcome = vm.resolve(outcome, raises=True)
         state = FINISHED
         if outcome.tag == "drained":
-            if may_fail and not exhausts:
+            if matters and not exhausts:
                 raise Unfollowed("it takes some items of a generator that loops over a size")
-            state = Record("drained", (_made(vm, Cursor, vm.resolve(outcome.values[0])),))
+            state = Record("drained", (_made(vm, Cursor, vm.resolve(outcome.values[0])), sight))
         elif isinstance(outcome.tag, tuple):
             state = Record(outcome.tag[1], outcome.values[1:])
         vm.heap.touch(generator)
@@ -322,6 +332,8 @@ def advance(
             return Record("return" if state is FINISHED else "yield", outcome.values[:1])
     elif error is not None:
         raise error
+    elif state is not FINISHED and state.values[1] is not None:
+        vm.resolve(state.values[1]).require_unchanged(vm)
     item = END if state is FINISHED or drains else next_item(vm, state.values[0])
     return Record("return", (None,)) if item is END else Record("yield", (item,))
 

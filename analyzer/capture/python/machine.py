@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
@@ -10,6 +11,7 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from ..lifetimes import Lifetimes
 from ..state.frames import Frame
+from ..state.loans import Loans
 from ..state.reads import Reads, is_blind
 from ..state.recorder import Recorder
 from ..state.signals import Raised, Unfollowed
@@ -36,6 +38,7 @@ class Machine(Splits, ABC):
         self.has_runs = self.has_symbolic_keys = self.follows_gradients = False
         self.remembered: dict[Obj, Obj] = {}  # Pure results, the same on every path.
         self.reads: Reads | None = None  # While a call is watched, so that it may be repeated.
+        self.loans = Loans()
         self._members: dict[tuple[type, str], Obj] | None = {}
 
     @abstractmethod
@@ -129,14 +132,22 @@ class Machine(Splits, ABC):
             result = function(*args, **kwargs)
         except Exception as error:
             is_plain = isinstance(error, LookupError | StopIteration | ValueError)
-            if not is_plain and holds_stand_ins((args, kwargs, getattr(function, "__self__", 0))):
+            given = args, kwargs, getattr(function, "__self__", 0)
+            if not is_plain and (holds_stand_ins(given) or _fails_on_a_stand_in(error)):
                 name = getattr(function, "__name__", type(function).__name__)
                 raise Unfollowed(f"`{name}` does not take what is symbolic") from None
             raise Raised(error.with_traceback(None)) from None
+        self.loans.require_alike((*args, *kwargs.values(), getattr(function, "__self__", 0)))
         unshared = object()  # How many references that makes depends on the release.
         is_new = type(result) in (list, dict, set)
         is_new = is_new and sys.getrefcount(result) <= sys.getrefcount(unshared)
         return self.heap.born(result) if is_new else result
+
+
+def _fails_on_a_stand_in(error: Exception) -> bool:
+    """Python that C code calls back is not interpreted, and may reach stand-ins by its closure."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return any(holds_stand_ins(dict(frame.f_locals)) for frame in frames[1:])
 
 
 class Models:

@@ -98,7 +98,17 @@ def _same_tensor(vm: Machine, first: Obj, second: Obj) -> Truth:
             return identical(vm, then if vm.decide(condition) else otherwise, other)
     ours, theirs = ({*tensors_in(tensor.value)} for tensor in (first, second))
     related = bool(_with_twins(ours) & theirs or _with_twins(theirs) & ours)
+    if not related and _may_be_one_after_a_loop(ours, theirs):
+        raise Unfollowed("it asks whether a tensor from a loop is the same object as another")
     return related and vm.ask(markers.same_object, first, second)
+
+
+def _may_be_one_after_a_loop(ours: set[Value], theirs: set[Value]) -> bool:
+    own, other = (
+        {storage for value in values for part in value.dense_parts() for storage in part.storages}
+        for values in (ours, theirs)
+    )
+    return any(not other.isdisjoint(storage.peers) for storage in own)
 
 
 def _with_twins(values: set[Value]) -> set[Value]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
@@ -209,11 +210,13 @@ class Heap:
         self._scopes: list[Scope] = []
         # Containers whose state differs between paths in a way that cannot merge.
         self.unsettled: dict[int, Choice] = {}
+        self._arrays: dict[int, Obj] = {}  # NumPy's, if they have ever been among those.
         self.namespaces: dict[int, Obj] = {}  # Dicts of attributes, where a key may be absent.
         # Items of lists of symbolic length. Each read makes them anew, so a change would be lost.
         self.copies: dict[int, Obj] = {}
         # Objects that someone has looked at. The set is replaced as soon as one of them changes.
         self.unchanged: set[int] = set()
+        self.globals: dict[Hashable, Place] = {}  # Those assigned so far, and classes' attributes.
 
     def born(self, made: Obj) -> Obj:
         if len(self._scopes) > 1:
@@ -230,6 +233,13 @@ class Heap:
     def outdate(self, copied: Obj) -> None:
         """A copy whose original may have changed has no state that could be read."""
         self.unsettled[id(copied)] = Choice(())
+
+    def require_own_state(self, value: Obj) -> None:
+        """An array has no state to read while that of another view of its memory is unsettled."""
+        for key, other in self._arrays.items():
+            is_another = key in self.unsettled and type(other) is type(value) and other is not value
+            if is_another and sys.modules["numpy"].may_share_memory(other, value):
+                raise Unfollowed("it reads an array after a branch used another view of it")
 
     def adopt(self, scope: Scope) -> None:
         """What an ended scope made is new to the present one too."""
@@ -254,6 +264,8 @@ class Heap:
     def assign(self, place: Place, state: Record | Choice) -> None:
         scope, owner = self._scopes[-1], id(place.owner)
         key = (owner, place.name) if isinstance(place, Attribute) else owner
+        if type(place) is Entry or isinstance(place.owner, type):
+            self.globals.setdefault(key, place)
         if key not in scope.saved and owner not in scope.born:
             scope.saved[key] = place, self.read(place)
         self._write(place, state)
@@ -275,6 +287,8 @@ class Heap:
             self.unchanged = set()
         if isinstance(state, Choice):
             self.unsettled[id(place.owner)] = state
+            if type(place) is Array:
+                self._arrays[id(place.owner)] = place.owner
             return
         if not isinstance(place, Attribute):
             self.unsettled.pop(id(place.owner), None)

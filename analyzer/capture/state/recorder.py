@@ -188,6 +188,10 @@ class Recorder:
             return Ref(value.name)
         return Ref(self.tensor(value).name) if is_tensor(value) else value
 
+    def value_if_met(self, tensor: Obj) -> Any:
+        """For a real tensor, which this does not make an input of the graph."""
+        return getattr(self._proxies.get(id(tensor)), "value", None)
+
     def value_of(self, value: Obj) -> Any:
         if isinstance(value, Traced):
             return value.value

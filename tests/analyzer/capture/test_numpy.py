@@ -121,3 +121,51 @@ def test_no_generator_moves():
     analyze(FUNCTIONS["noise"], {"x": "[n, n]"})
     assert (np.random.get_state()[1] == before[0]).all()
     assert np.random.get_state()[2] == before[1]
+
+
+def changes_the_array(convert, first=lambda x: 0):
+    def function(x):
+        array = np.array([first(x), 0])
+        tensor = convert(array)
+        array[1] = 5
+        return x[tensor]
+
+    return function
+
+
+def changes_the_tensor(convert):
+    def function(x):
+        array = np.zeros(3, dtype=np.int64)
+        convert(array[1:]).add_(4)
+        return x[int(array[1])]
+
+    return function
+
+
+@pytest.mark.parametrize("convert", [torch.from_numpy, torch.as_tensor])
+def test_a_write_across_shared_memory_is_not_missed(convert):
+    table = changes_the_array(convert, lambda x: len(x) - 1)
+    for function in (changes_the_array(convert), table, changes_the_tensor(convert)):
+        with pytest.raises(IndexError):
+            function(torch.ones(3, 1))
+        assert "shares with NumPy" in doubts_of(function)[0][0]
+
+
+def test_a_write_in_a_branch_is_not_missed_by_another_view():
+    def function(x):
+        array = np.zeros(4, dtype=np.int64)
+        tail = array[1:]
+        if len(x) > 5:
+            array[2] = 100
+        return x[int(tail[1])]
+
+    assert "another view" in doubts_of(function)[0][0]
+
+
+def test_a_copy_of_an_array_does_not_change_with_it():
+    assert_exact(changes_the_array(torch.tensor))
+    assert_exact(changes_the_tensor(torch.tensor))
+
+
+def test_a_tensor_may_change_once_its_array_is_no_longer_used():
+    assert_exact(lambda x: x[torch.from_numpy(np.zeros(2, dtype=np.int64)).add_(3)])

@@ -105,6 +105,7 @@ def _call(function: Obj, vm: Machine, /, *args: Obj, **kwargs: Obj) -> Obj:
             return vm.native(function, *args, **kwargs)
     if any(isinstance(value, Array) for value in args):
         _require_one_handler(vm)
+    vm.loans.require_alike(args)
     if isinstance(function, np.ufunc) and not kwargs:
         return vm.interpret(elementwise, (function, *args))
     if isinstance(function, type) and issubclass(function, np.number | np.bool_):
@@ -116,7 +117,9 @@ def _call(function: Obj, vm: Machine, /, *args: Obj, **kwargs: Obj) -> Obj:
             return NotImplemented  # It may still run for each value of a size that has few.
     elif args and is_tensor(args[0]) and name not in _TAKE_TENSORS:
         unfollowed(f"`{name}` of a tensor")
-    return vm.interpret(_called, (function, args, kwargs))
+    result = vm.interpret(_called, (function, args, kwargs))
+    vm.loans.require_alike(args)
+    return result
 
 
 @models.family
