@@ -7,7 +7,7 @@ from itertools import groupby
 
 from ...solvers import Bool, all_of, any_of
 from ..autograd.flow import can_have_gradient, storages_of
-from ..core.facets import Op, Rule
+from ..core.facets import VIEW, Op, Rule
 from ..core.kind import kind_named
 from ..core.propagation import Propagation
 from ..core.steps import are_alike, paired
@@ -48,7 +48,7 @@ class _Lister:
         ]
         self._weights = frozenset(self._found.leaves)
         self._found.needing.update(self._weights if training else ())
-        self._asking = self._found.needing if training else self._weights
+        self._asking = self._found.needing if training else set(self._weights)
         self._recording = Recording(walk, self._found) if training else None
         self._casts: dict[tuple[Argument, ...], FakeValue] = {}  # Autocast's cache of weights.
 
@@ -173,6 +173,8 @@ class _Lister:
             self._count(call, formula, step)
         if self._recording is not None:
             self._recording.record(call, step, results)
+        elif call.op.name in VIEW and "detach" not in call.op.name and operands[0] in self._asking:
+            self._asking.update(results)  # A view of a weight asks even under `no_grad`.
         self._steps.append(step)
 
 

@@ -139,24 +139,37 @@ def _rows(ctx: Context, x: Dense) -> Dense:
     return ctx.dense("reshape", x, (product(x.sizes[:-1]), x.sizes[-1]))
 
 
+def _folds_freely(ctx: Context, x: Dense) -> bool:
+    rows = ctx.attempt(lambda: _rows(ctx, x))
+    return rows is not None and set(rows.value.storages) <= set(x.storages)
+
+
 @parts("linear.default")
 def linear_parts(ctx: Context, x: Dense, weight: Dense, bias: Dense | None = None) -> Dense:
-    """The input is copied unless its rows can be viewed as one matrix."""
-    if x.ndim <= 2 or set((rows := _rows(ctx, x)).storages) <= set(x.storages):
+    """Rows that cannot be viewed as one matrix are copied, if the weight asks for a gradient."""
+    if x.ndim <= 2 or _folds_freely(ctx, x):
         return NotImplemented  # type: ignore[no-any-return]
-    return ctx.dense("linear.default", rows, weight, bias)
+    if weight.ndim == 2 and weight not in ctx.shared(ASKS_GRADIENT):
+        return _batched(ctx, x, ctx.dense("t", weight))
+    return ctx.dense("linear.default", _rows(ctx, x), weight, bias)
 
 
 @parts("matmul.default", "linalg_matmul.default")
 def matmul_parts(ctx: Context, x: Dense, other: Dense) -> Dense:
     if max(x.ndim, other.ndim) <= 2:
         return NotImplemented  # type: ignore[no-any-return]
-    if other.ndim <= 2:
+    if other.ndim == 1 or (
+        other.ndim == 2 and (other in ctx.shared(ASKS_GRADIENT) or _folds_freely(ctx, x))
+    ):
         return ctx.dense("matmul.default", _rows(ctx, x), other)
     if x.ndim == 1 or (x.ndim == 2 and x in ctx.shared(ASKS_GRADIENT)):
         rows = _rows(ctx, ctx.dense("transpose.int", other, -1, -2))
         flipped = ctx.dense("matmul.default", rows, ctx.dense("t", x))
         return ctx.dense("clone", flipped) if x.ndim == 2 else flipped
+    return _batched(ctx, x, other)
+
+
+def _batched(ctx: Context, x: Dense, other: Dense) -> Dense:
     batch = broadcast(ctx, x.sizes[:-2], other.sizes[:-2])
 
     def stacked(factor: Dense) -> Dense:

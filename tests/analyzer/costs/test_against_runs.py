@@ -133,6 +133,14 @@ def test_convolutions(backward):
         assert_agrees(cost, {"b": b, "h": h, "w": w}, real, 0.05)
 
 
+@pytest.mark.parametrize("asks", [False, True])
+@pytest.mark.parametrize("product", [F.linear, lambda x, w: x @ w.t()], ids=["linear", "matmul"])
+def test_rows_are_copied_for_a_product_only_if_the_weight_asks_for_a_gradient(product, asks):
+    model = Wrapped(lambda m, x: product(x.transpose(0, 1), m.up.weight)).requires_grad_(asks)
+    real = measure(model, torch.rand(5, 70, 32))
+    assert_agrees(shapeproof.cost(model, SEQUENCES), {"b": 5, "s": 70}, real, 0)
+
+
 def test_a_reentrant_checkpoint_runs_all_of_its_region_again():
     model = Wrapped(reentrant)
     cost = shapeproof.cost(model, SEQUENCES, backward=True)
