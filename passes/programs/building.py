@@ -201,7 +201,7 @@ class _Builder:
         storages = self._storages
         root = type(module).__name__ if isinstance(module, torch.nn.Module) else "Module"
         emitter, entry = (
-            Emitter(self._graph, root, storages, self._lift),
+            Emitter(self._graph, root, storages, self._lift, self._point),
             Entry(scope, binder, self._point),
         )
         emitter.enter(scope, Site(Node("entry", "shapeproof.export", (), {}, {})))

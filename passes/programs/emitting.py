@@ -23,6 +23,7 @@ from ...analyzer.torch_private import building, capturing, graphs
 from ...errors import Error
 from ...solvers import Real, symbol_name, symbols_of
 from ...solvers.terms.arithmetic import is_condition
+from ...solvers.terms.walk import Point
 from .literals import literal
 from .refusals import ExportError, refusal
 from .regions import Autocast, Cond, While
@@ -62,9 +63,14 @@ def _provenance(node: ir.Node, root: str) -> dict[str, object]:
 
 class Emitter:
     def __init__(
-        self, graph: ir.Graph, root: str, storages: Storages, lift: Callable[[torch.Tensor], Dense]
+        self,
+        graph: ir.Graph,
+        root: str,
+        storages: Storages,
+        lift: Callable[[torch.Tensor], Dense],
+        example: Point,
     ) -> None:
-        self._root, self._storages, self._lift = root, storages, lift
+        self._root, self._storages, self._lift, self._example = root, storages, lift, example
         self._no_gradient = set(_without_gradients(graph))
         self._detached: set[Value] = set()
         self._site: Site | None = None
@@ -133,7 +139,7 @@ class Emitter:
             scope.define(tensor, node)
 
     def _branch(self, scope: Scope, branch: Branch) -> None:
-        region = Cond(scope, branch, self._storages)
+        region = Cond(scope, branch, self._storages, self._example)
         self.run(region.scopes[0], branch.then)
         self.run(region.scopes[1], branch.otherwise)
         region.close()

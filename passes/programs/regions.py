@@ -12,8 +12,12 @@ from ...analyzer.core.values import Dense, Value
 from ...analyzer.ir.live_values import to_torch
 from ...analyzer.rules.control import autocast
 from ...errors import Error
-from ...solvers import Expr, Size, ge, maximum, symbols_of
+from ...solvers import Expr, Size, ge, maximum, not_, symbols_of
+from ...solvers.decide.facts import Facts
+from ...solvers.terms.walk import Point
+from ..size_nodes import Operand
 from .metadata import dim_order
+from .retracing import fails_at
 from .scopes import Key, Region, Scope, aten
 from .steps import Alias, Branch, Loop
 from .storages import Storages
@@ -51,9 +55,14 @@ class Cond(Region):
     target = torch.ops.higher_order.cond
     labels = ("true_graph", "false_graph")
 
-    def __init__(self, outer: Scope, branch: Branch, storages: Storages) -> None:
+    def __init__(self, outer: Scope, branch: Branch, storages: Storages, example: Point) -> None:
         super().__init__(outer, storages)
         self._branch = branch
+        sides = (branch.then, branch.condition), (branch.otherwise, not_(branch.condition))
+        for scope, (steps, condition) in zip(self.scopes, sides):
+            scope.path = (*outer.path, condition)
+            if scope.pins is not None or fails_at(steps, example):
+                scope.pins = Facts([*outer.metadata.facts.conditions, *scope.path])
         self._predicate = outer.test(branch.condition)
         self._ahead = outer.names()  # A side that took a later symbol would wait for itself.
 
@@ -61,6 +70,20 @@ class Cond(Region):
         return self._predicate, *self.graphs, tuple(self.operands.values())
 
     def take(self, key: Key, inner: Scope) -> Node:
+        """Sizes that a side fixes are restated by `as_strided`, which tracing takes on trust."""
+        node = self._taken(key, inner)
+        if inner.pins is None or type(key) is not Dense or not self._has_sizes(key):
+            return node
+        if tuple(map(inner.pins.simplify, key.sizes)) == key.sizes:
+            return node
+        strides = [
+            inner.node(aten.sym_stride.int, (node, dim), stride)
+            for dim, stride in enumerate(node.meta["val"].stride())
+        ]
+        arguments = node, inner.argument(key.sizes), strides
+        return inner.node(aten.as_strided.default, arguments, node.meta["val"])
+
+    def _taken(self, key: Key, inner: Scope) -> Node:
         """A computed tensor travels flat.
 
         Inductor lays an operand out as it likes, and the sides read it by eager's strides.
@@ -85,12 +108,16 @@ class Cond(Region):
             return self.outer.node(aten.contiguous.default, (node,), flat)
 
         taken = self.passed(key, inner, flattened, tuple(order))
-        sizes = [inner.argument(key.sizes[dim]) for dim in order]
+        sizes = [self._as_outside(inner, key.sizes[dim]) for dim in order]
         back = [order.index(dim) for dim in range(key.ndim)]
         viewed = inner.node(aten.view.default, (taken, sizes), ordered)
         whole = _permuted(inner, viewed, back, None)
         whole.meta["val"] = node.meta["val"]
         return whole
+
+    def _as_outside(self, inner: Scope, size: Size) -> Operand:
+        pins = self.outer.pins
+        return inner.term(size if pins is None else pins.simplify(size))
 
     def _has_sizes(self, tensor: Dense) -> bool:
         """Whether its sizes can be spelled outside the branch, and hold on every path."""
@@ -132,14 +159,25 @@ class Cond(Region):
             elif is_flat:
                 flat = source.new([source.numel])
                 node = scope.node(aten.flatten.using_ints, (node,), scope.metadata.of(flat))
-                given.append(packed_copy(scope, node, flat))
+                given.append(self._alike(scope, packed_copy(scope, node, flat), flat, passed))
+            elif repacks:
+                given.append(packed_copy(scope, node, source))
             else:
-                given.append(packed_copy(scope, node, source) if repacks else node)
+                given.append(node)
         node = self.result(given, outer.metadata.of(passed if repacks else tensor))
         if is_flat:
             arguments = node, outer.argument(shown.sizes)
             return outer.node(aten.view.default, arguments, outer.metadata.of(shown))
         return node
+
+    def _alike(self, scope: Scope, node: Node, flat: Dense, passed: Dense) -> Node:
+        """Where the sides spell a length differently, PyTorch asserts bounds that it guesses."""
+        (length,) = passed.sizes
+        is_spelled = flat.sizes == passed.sizes and scope.pins is self.outer.pins
+        if is_spelled or not symbols_of(length) <= self._ahead:
+            return node
+        arguments = node, [self._as_outside(scope, length)], [1]
+        return scope.node(aten.as_strided.default, arguments, scope.metadata.of(passed))
 
     def _anywhere(self, size: Size) -> Size:
         """The size, in a form that can be allocated on the path that does not have the tensor."""

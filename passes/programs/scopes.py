@@ -18,6 +18,7 @@ from ...analyzer.core.values import Argument, Dense, Value
 from ...analyzer.ir.live_values import to_torch
 from ...analyzer.torch_private import building
 from ...solvers import Bool, Expr, Real, Size, symbols_of
+from ...solvers.decide.facts import Facts
 from ...solvers.terms.cond import Junction, Literal
 from ...solvers.terms.functions import Function as Applied
 from ..size_nodes import Example, Function, Operand, SizeNodes, example_of
@@ -45,6 +46,9 @@ class Scope(SizeNodes):
         self.regions: list[Region] = []
         # Tensors whose nodes may have other sizes on the paths that do not read them.
         self.loose: set[Value] = set() if region is None else region.outer.loose
+        self.path: tuple[Bool, ...] = () if region is None else region.outer.path
+        # If set, a size that the path fixes is spelled as its number.
+        self.pins: Facts | None = None if region is None else region.outer.pins
         self._last_input: Node | None = None
 
     def example(self, target: Function, *examples: Example) -> Example:
@@ -139,6 +143,8 @@ class Scope(SizeNodes):
             return self.get(value)
         if isinstance(value, tuple):
             return [self.argument(item) for item in value]
+        if isinstance(value, Expr) and self.pins is not None:
+            return self.term(self.pins.simplify(value))
         if isinstance(value, Expr | Real | Literal | Junction):
             return self.term(value)
         return to_torch(value)

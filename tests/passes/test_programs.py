@@ -200,6 +200,12 @@ class Picks(nn.Module):
         return h.topk(3, 1).values if x.shape[1] > 4 else h
 
 
+def has_a_side_for_one_size(x):
+    if x.shape[1] == 1:
+        return (x * 2).reshape(len(x), 3).cumsum(1)[:, None] + x.reshape(len(x), 1, 3)
+    return x.flip(1)
+
+
 MODELS = [
     pads,
     chooses,
@@ -292,6 +298,7 @@ def test_sides_that_differ_only_in_sizes_need_no_cond():
         branches_on_a_transpose,
         fills,
         fills_under_a_view,
+        has_a_side_for_one_size,
     ],
 )
 def test_a_program_can_be_decomposed(model):
