@@ -139,7 +139,7 @@ def _sweep() -> None:
         key = keys.pop()
         if _table[key]() is None:
             del _table[key]
-    _sweep_at = max(2 * len(_table), _SMALLEST_SWEEP)
+    _sweep_at = max(4 * len(_table), _SMALLEST_SWEEP)
 
 
 def _literal_order(value: object) -> int:
