@@ -146,6 +146,7 @@ class Flow:
         self._known = set(holders_in(walk.binder.values))
         self._needing: dict[Holder, Bool] = dict.fromkeys(self.leaves, True)
         self._detached: set[Holder] = set()
+        self._partly_detached: set[Holder] = set()  # Merged from one of those, or views of such.
         self.unversioned: set[Holder] = set()  # `.data` and its views: autograd misses writes.
         # Calls of `requires_grad_(False)`, with the target and where it needed a gradient.
         self.frozen: list[tuple[Step, Holder, Bool]] = []
@@ -167,8 +168,13 @@ class Flow:
         own = self._needing.get(value, False)
         if own is True or not self._tainted or value in self._detached:
             return own
-        shared = places(value) if can_have_gradient(value) else ()
+        shared = self._tied(value) if can_have_gradient(value) else ()
         return either([own, *[both(when, self._tainted.get(s, False)) for s, when in shared]])
+
+    def _tied(self, value: Holder) -> list[tuple[Storage, Bool]]:
+        """The storages through which a write gives it a history."""
+        sure = UNSURE if value in self._partly_detached else True
+        return [(storage, both(when, sure)) for storage, when in places(value)]
 
     def needs_gradient(self, value: Holder) -> bool:
         """Whether it may."""
@@ -285,6 +291,9 @@ class Flow:
 
     def _note_origins(self, step: Step, results: Sequence[Holder]) -> None:
         base = next(iter(holders_in(step.args)), None)
+        for operand in step.operands:
+            if operand in self._partly_detached or (step.is_link and operand in self._detached):
+                self._partly_detached.update(_views_of(operand, results))
         if base is not None and not step.is_link and (reads_data(step) or base in self.unversioned):
             self.unversioned.update(set(_views_of(base, results)) - self._known)
 
@@ -295,7 +304,7 @@ class Flow:
         is_detached = bool(written) and not self._detached.isdisjoint(step.written)
         for x, when in pending.items() if written else ():
             if is_detached or x not in self._detached:
-                found += [both(when, there, written[s]) for s, there in places(x) if s in written]
+                found += [both(when, at, written[s]) for s, at in self._tied(x) if s in written]
         if step.op == CARRIED_ON or (written and step.loops) or self._is_traced(step):
             found.append(UNSURE)
         return either(found)

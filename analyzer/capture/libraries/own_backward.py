@@ -234,8 +234,15 @@ def _plain_call(function: Obj, needs: Obj, args: Obj, kwargs: Obj, sets_up: bool
 def _without_gradients(function: Obj, needs: Obj, args: Obj, *others: Obj) -> Obj:
     with torch.no_grad():
         result = _plain_call(function, needs, args, *others)
-        is_input = torch.is_tensor(result) and any(result is given for given in args)
-        return result.view_as(result) if is_input else result
+        if type(result) is tuple:
+            return tuple([_unlike_inputs(item, args) for item in result])
+        return _unlike_inputs(result, args)
+
+
+def _unlike_inputs(result: Obj, args: Obj) -> Obj:
+    if not torch.is_tensor(result) or not any(result is given for given in args):
+        return result
+    return result.detach() if result.requires_grad else result.view_as(result)
 
 
 def _set_up(function: Obj, context: Obj, *args: Obj) -> Obj:

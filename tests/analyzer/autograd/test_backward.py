@@ -390,6 +390,8 @@ def test_random_programs_agree_with_real_training_steps():
         pytest.param(601486, "inexact", id="a view that is made a leaf, whose base then changes"),
         pytest.param(602157, "exact", id="detach_ of a view of data"),
         pytest.param(1004, "exact", id="a write to what a loop picks by a branch"),
+        pytest.param(700295, "inexact", id="a tensor that one side detaches after a write"),
+        pytest.param(702137, "exact", id="an input that a Function returns under no_grad"),
     ],
 )
 def test_rare_training_steps(seed, outcome):
