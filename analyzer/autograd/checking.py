@@ -31,9 +31,11 @@ _MISSING = Advice(
 Intact = Callable[[Context, int, Step, Formula], None]
 
 
-def context_after(walk: Propagation, forward: Sequence[Effect]) -> Context:
+def context_after(
+    walk: Propagation, forward: Sequence[Effect], kind: type[Context] = Context
+) -> Context:
     stated = [effect.formula for effect in forward if isinstance(effect, Requirement)]
-    ctx = Context(Facts([*walk.binder.domain, *stated]), walk.prover)
+    ctx = kind(Facts([*walk.binder.domain, *stated]), walk.prover)
     ctx.symbols, ctx.graph = walk.symbols, walk.program.graph
     ctx.taken_names = {*walk.binder.symbols, *walk.symbols}
     ctx.facts.derived.update(walk.symbols)

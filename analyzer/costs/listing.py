@@ -15,7 +15,7 @@ from ..core.trace import Call, Join, Traced
 from ..core.values import Argument, Cases, Dense, FakeValue, Holder, holders_in
 from ..ir.operators import packet_of
 from ..rules.shared.holding import HELD, KEPT
-from .caveats import MEMORY, Caveat
+from .caveats import FLOPS, MEMORY, Caveat
 from .loops import Loops
 from .recording import Recording
 from .saving import is_opaque_composite
@@ -23,6 +23,7 @@ from .steps import Step, Steps, both, places
 from .unfolding import Unfolder, is_cast
 
 _OPEN_COPY = "a copy is counted where strides that are left open may spare it"
+_GUESSED = "strides that are left open decide which kernels run, so the likeliest are counted"
 
 
 def _may_be_a_copy_or_not(x: Dense) -> Bool:
@@ -181,4 +182,6 @@ class _Lister:
 def steps_of(walk: Propagation, unfolder: Unfolder, training: bool) -> Steps:
     found = _Lister(walk, unfolder, training).listed(walk.trace or ())
     found.kept += holders_in(walk.outputs or ())
+    figures = MEMORY + FLOPS * training  # A fused kernel's backward pass does more work.
+    found.caveats += [Caveat("estimate", when, _GUESSED, figures) for when in unfolder.guessed]
     return found

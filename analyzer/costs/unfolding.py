@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
+from ...solvers import Bool, all_of, any_of
 from ..autograd.checking import context_after
-from ..core.context import debugging
+from ..core.context import Context, debugging
 from ..core.paths import MAX_PATHS
 from ..core.propagation import Propagation
+from ..core.slots import Store
 from ..core.trace import Call, Join, Traced, repeated
 from ..core.values import Dense, Holder, Storage, Value, as_data
 from ..ir.trees import leaves, map_leaves
@@ -19,6 +21,23 @@ from ..rules.shared.holding import ASKS_GRADIENT
 class _Unfolded(NamedTuple):
     operands: Sequence[Dense]
     entries: Sequence[Traced]  # The last one joins what they give.
+    guessed: Bool
+
+
+_GUESSES = Store(list[Bool])
+
+
+class _OneWay(Context):
+    """A composite takes one way. Covering each that may be the real one would count them all."""
+
+    def choose(self, key: Hashable, options: Sequence[Bool]) -> int:
+        if self.in_rule:
+            return super().choose(key, options)
+        last = len(options) - 1
+        index = next((at for at in range(last) if self.branch(options[at])), last)
+        others = self.facts.simplify(any_of(*options[index + 1 :]))
+        self.shared(_GUESSES).append(all_of(options[index], others))
+        return index
 
 
 def _key(value: object) -> Hashable:
@@ -38,7 +57,8 @@ class Unfolder:
     """It has a context of its own, so the analysis is the same with and without costs."""
 
     def __init__(self, walk: Propagation) -> None:
-        self.ctx = context_after(walk, walk.effects)
+        self.ctx = context_after(walk, walk.effects, _OneWay)
+        self.guessed: list[Bool] = []  # Where it took the likeliest of several ways.
         self.ctx.symbols, self.ctx.trace = dict(walk.symbols), []
         self.ctx.logs_derivations = False
         self._known: dict[Hashable, _Unfolded | None] = {}
@@ -60,6 +80,8 @@ class Unfolder:
             self._known[key] = self._run(call, casting, asks)
         if (found := self._known[key]) is None:
             return None
+        if found.guessed is not False:
+            self.guessed.append(all_of(call.when, found.guessed))
         *entries, last = repeated(found.entries, call.site, found.operands, operands)
         return [*entries, Join(True, call.site, ((True, last.result),), call.result)]
 
@@ -71,7 +93,8 @@ class Unfolder:
         operands = leaves((args, kwargs), Dense)
         ctx.shared(ASKS_GRADIENT).update(x for x, flag in zip(operands, asks) if flag)
         ctx.site, ctx.paths_left, ctx.modes, ctx.written = call.site, MAX_PATHS, casting, []
-        parts = call.op.parts
+        parts, guesses = call.op.parts, ctx.shared(_GUESSES)
+        guesses.clear()
 
         def run() -> object:
             if casting or parts is None:
@@ -86,7 +109,8 @@ class Unfolder:
             return None
         if outcome is None or not outcome.alive or outcome.value is NotImplemented:
             return None
-        return _Unfolded(operands, [*outcome.trace, Join(True, call.site, (), outcome.value)])
+        entries = [*outcome.trace, Join(True, call.site, (), outcome.value)]
+        return _Unfolded(operands, entries, any_of(*guesses))
 
 
 def _stand_in(tensor: Dense) -> Dense:

@@ -65,11 +65,8 @@ def group_norm_parts(
     eps: float = 1e-5,
     cudnn_enabled: bool = True,
 ) -> Dense:
-    def packing() -> Dense:
-        memory_format = suggest_memory_format(ctx, x) if x.device == "cpu" else CONTIGUOUS
-        return ctx.dense("contiguous.default", x, memory_format=memory_format)
-
-    packed = ctx.explore(packing)  # Merged here, so that the kernel is not counted for each format.
+    memory_format = suggest_memory_format(ctx, x) if x.device == "cpu" else CONTIGUOUS
+    packed = ctx.dense("contiguous.default", x, memory_format=memory_format)
     sizes = (*x.sizes[:2], product(x.sizes[2:]), num_groups)
     return _first(ctx, "native_group_norm.default", packed, weight, bias, *sizes, eps)
 

@@ -1,5 +1,7 @@
 """The figures beside what real runs hold and count."""
 
+import itertools
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -139,6 +141,18 @@ def test_rows_are_copied_for_a_product_only_if_the_weight_asks_for_a_gradient(pr
     model = Wrapped(lambda m, x: product(x.transpose(0, 1), m.up.weight)).requires_grad_(asks)
     real = measure(model, torch.rand(5, 70, 32))
     assert_agrees(shapeproof.cost(model, SEQUENCES), {"b": 5, "s": 70}, real, 0)
+
+
+def test_attention_counts_once_where_open_strides_pick_its_kernel():
+    def attends(x, w):
+        rows = (x.flatten(2).transpose(1, 2) @ w[:, :, 0, 0]).transpose(1, 2).reshape(x.shape)
+        query = F.conv2d(rows + x, w, padding=1).flatten(2).transpose(1, 2)[:, None]
+        return F.scaled_dot_product_attention(query, query, query)
+
+    cost = shapeproof.cost(attends, {"x": "[b, 8, h, w]", "w": "[8, 8, 3, 3]"})
+    for b, h, w in itertools.product((1, 2), (1, 3), (1, 4)):
+        real = measure(attends, torch.rand(b, 8, h, w), torch.rand(8, 8, 3, 3))
+        assert cost.at(b=b, h=h, w=w)["flops"] == real.flops
 
 
 def test_a_reentrant_checkpoint_runs_all_of_its_region_again():
