@@ -117,7 +117,7 @@ class Placement:
             return packed if by_first and _is_packed(one) else None
         if name in _PRODUCTS:
             return self._product(packed)
-        if is_pointwise(self._op) and plain:
+        if is_pointwise(self._op) and plain and self._order_is_plain(one, sizes):
             return packed
         if self._op == "aten.pow.Scalar":
             return None
@@ -135,6 +135,13 @@ class Placement:
         if name == "index" and plain and all(x.ndim < 2 for x in operands[1:]):
             return packed if not batches_of(operands[0]) and not one.ndim else None
         return None
+
+    def _order_is_plain(self, one: Dense, sizes: Sizes) -> bool:
+        """Unless some operand has every dim, the strides of size-1 dims can reorder the others."""
+        tensors = [physical_of(x) for x in self._operands]
+        usual = [y.strides == contiguous_strides(x.sizes) for x in tensors for y in x.form.layouts]
+        aligned = (_aligned(x, self._batches, one.ndim) for x in self._operands)
+        return all(usual) or any(x.sizes == sizes for x in aligned)
 
     def _product(self, packed: Dense) -> Dense | None:
         left, right, *bias = self._operands

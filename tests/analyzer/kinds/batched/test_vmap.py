@@ -248,3 +248,12 @@ def test_an_index_without_dims_is_not_taken_per_example():
 
     assert function(torch.tensor([0, 1, 1]), torch.ones(3, 4)).shape == (3, 4)  # Not (3, 1).
     assert not shapeproof.analyze(function, {"index": "int64[b]", "x": "[b, 4]"}).exact
+
+
+def test_a_size_1_dim_of_a_broadcast_operand_can_reorder_the_result():
+    def function(x, y):
+        return vmap(torch.minimum, (1, None))(x, y).view(-1)
+
+    with pytest.raises(RuntimeError, match="view size"):
+        function(torch.ones(1, 3), torch.ones(6, 1))
+    assert shapeproof.analyze(function, {"x": "[1, k]", "y": "[m, 1]"}).verdict != "proved"
