@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from ..terms import spans as sets
 from ..terms.clock import check_time, seconds_left
 from ..terms.cond import Bool, Cond, Junction, Literal, conjuncts, not_
-from ..terms.expr import Atom, Expr, cached, symbol, symbols_of
+from ..terms.expr import Atom, Expr, TooComplexError, cached, symbol, symbols_of
 from ..terms.functions import Function
 from ..terms.walk import evaluate, holds, subterms
 from .cases import LINEAR_DEPTH, by_cases, lowest_point
@@ -160,7 +160,10 @@ class Prover:
         for group in reversed(independent_groups(parts)):
             key = (frozenset(group), smallest)
             if key not in self._answers:
-                self._answers[key] = self._solve_group(group, smallest)
+                try:
+                    self._answers[key] = self._solve_group(group, smallest)
+                except TooComplexError:  # Rewriting one condition by the others made it grow.
+                    self._answers[key] = Answer(None)
             answer = self._answers[key]
             if answer.satisfiable is False:
                 return answer

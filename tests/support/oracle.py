@@ -63,7 +63,8 @@ def _gets_past(analysis, point, path, fill, also=()):
         if error.path == path:
             node = analysis.walk.nodes[path]
             paths = [path.removesuffix(node.name) + ref.name for ref in node.refs]
-            return False, {p: seen[p].tolist() for p in paths if torch.is_tensor(seen.get(p))}
+            met = [p for p in paths if torch.is_tensor(seen.get(p))]
+            return False, {p: torch.func.debug_unwrap(seen[p]).tolist() for p in met}
         return path in seen, None
     return True, None
 

@@ -81,6 +81,11 @@ class _Call:
         ctx, self._narrowed = self._ctx, {}
         given = map_leaves((self._args, tuple(self._kwargs.values())), Batched, self._narrow)
         args, values = map_leaves(given, Batched, lambda x: x.one)
+        if self._op == "aten.expand.default" and len(args) > 1 and len(args[1]) > args[0].ndim:
+            # PyTorch adds the new dims by a view, which gives those of size 1 other strides.
+            ones = (1,) * (len(args[1]) - args[0].ndim)
+            viewed = ctx.apply_rule("aten.view.default", (args[0], (*ones, *args[0].sizes)), {})
+            args = (viewed, *args[1:])
         count = len(ctx.written)
         result = ctx.resolve(ctx.apply_rule(self._op, args, dict(zip(self._kwargs, values))))
         if not all(type(tensor) in (Dense, Unknown) for tensor in tensors_in(result)):

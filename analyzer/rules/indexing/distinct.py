@@ -10,7 +10,7 @@ from ...contents.reading import read
 from ...contents.recipes import made_by
 from ...core.context import Context
 from ...core.elements import Derived
-from ...core.history import Operand
+from ...core.history import Operand, by_case
 
 # The elements of the result are as far apart as those of the first argument.
 _KEEPING = (
@@ -32,6 +32,8 @@ def least_spread(ctx: Context, x: Operand) -> Size:
     args = elements.args
     if (dim := _ordered_dim(elements)) is not None:
         return elements.sizes[dim] - 1
+    if elements.recipe is by_case:
+        return ctx.ite(args[2], least_spread(ctx, args[0]), least_spread(ctx, args[1]))
     if made_by(elements, *_KEEPING):
         return least_spread(ctx, args[0])
     unscaled = len(args) == 2 and dict(elements.kwargs).get("alpha", 1) == 1

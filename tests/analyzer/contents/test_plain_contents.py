@@ -173,6 +173,7 @@ SPREAD = {
     "permuted and shifted": (lambda x, start: steps(x).gather(0, x.sort()[1]) + 2, 14),
     "shuffled squares": (lambda x, start: (steps(x) ** 2)[torch.randperm(x.shape[0])], 4),
     "order in a longer list": (lambda x, start: torch.arange(99)[x.argsort()], 16),
+    "order in a merged tensor": (lambda x, start: x.argsort() if len(x) > 1 else start[None], 16),
     "order after an offset": (lambda x, start: x.argsort() + start, 16),
 }
 

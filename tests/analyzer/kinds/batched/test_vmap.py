@@ -257,3 +257,12 @@ def test_a_size_1_dim_of_a_broadcast_operand_can_reorder_the_result():
     with pytest.raises(RuntimeError, match="view size"):
         function(torch.ones(1, 3), torch.ones(6, 1))
     assert shapeproof.analyze(function, {"x": "[1, k]", "y": "[m, 1]"}).verdict != "proved"
+
+
+def test_a_dim_that_expand_adds_can_reorder_a_later_result():
+    def function(x):
+        return (vmap(lambda row: row.expand(1, 2, -1), 1, 2)(x) * 3).view(-1)
+
+    with pytest.raises(RuntimeError, match="view size"):
+        function(torch.ones(1, 4, 6))
+    assert shapeproof.analyze(function, {"x": "[1, n, 6]"}).verdict != "proved"

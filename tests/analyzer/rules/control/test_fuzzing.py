@@ -13,3 +13,9 @@ def test_random_programs_with_cond_and_vmap():
         inexact, runs = inexact + bool(outcome.doubts), runs + outcome.runs
     assert inexact <= 3
     assert runs >= 308
+
+
+def test_a_query_that_grows_too_complex_is_undecided_and_no_error():
+    seed = 9504889
+    program = random_program(seed, [*STEPS, *CONTROL_STEPS])
+    assert not judge(program, seed).problem
