@@ -94,6 +94,9 @@ class Writer(NamedTuple):
             for operand in shared:
                 starts = op in SCATTERS and not self.in_place and operand is operands[0]
                 (require_no_partial_overlap if starts else require_no_overlap)(ctx, target, operand)
+                if op not in JOINS and operand.dtype.is_integer:  # Eager missed the overlap.
+                    unsure = spans_meet(ctx, target, operand)
+                    ctx.doubt("it may overwrite its own indices as it goes", unsure)
         elif op in UNCHECKED or op in REFUSES_EXPANDED or op in BLIND:
             if op in REFUSES_EXPANDED:
                 require_not_expanded(ctx, target)

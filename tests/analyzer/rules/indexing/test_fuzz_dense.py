@@ -31,3 +31,13 @@ def test_overlapping_writes_end_what_is_known_of_the_elements():
     with pytest.raises(IndexError):
         function(torch.ones(5))
     assert shapeproof.analyze(function, {"x": "[n]"}, ["n == 5"]).verdict != "proved"
+
+
+def test_a_scatter_that_overwrites_its_own_indices_is_not_proved():
+    def function(x):
+        index = torch.ones(3, dtype=torch.long)
+        return index[::2].scatter_(0, index, 99)
+
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        function(None)
+    assert shapeproof.analyze(function, {"x": "[n]"}).verdict == "unknown"
