@@ -163,6 +163,8 @@ def _leaf(
             return part
         if result is None:
             raise UnsupportedError("DTensor gives one of its results no placements")
+        if part.ndim != result.ndim:
+            raise UnsupportedError("a rank's own result has other dims than the whole")
         if isinstance(x, Dense) and x in operands and distributed.writes(overload):
             if operands[x].placements != result.placements:
                 raise UnsupportedError("it changes placements in place")

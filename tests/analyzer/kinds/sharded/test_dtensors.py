@@ -148,6 +148,11 @@ def test_another_placement_is_not_accepted():
         assert analysis.to_dict()["outputs"][0]["placements"] == ["S(0)"]
 
 
+def test_a_rank_that_squeezes_its_own_shard_gets_no_wrong_answer():
+    counts = sharded_opdb.sweep([op for op in sharded_opdb.OPS if op.name == "squeeze_copy"], 1)
+    assert counts and not [key for key in counts if key[0] == "wrong"]
+
+
 def test_a_slice_of_the_operator_samples():
     names = {"mv", "cat", "softmax", "argmax", "squeeze", "expand", "nn.functional.conv1d"}
     counts = sharded_opdb.sweep([op for op in sharded_opdb.OPS if op.full_name in names], 1)
