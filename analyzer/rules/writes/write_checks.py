@@ -34,6 +34,13 @@ from ..shared.write_traits import (
 )
 
 
+def _require_apart(ctx: Context, target: Dense, operand: Dense) -> None:
+    """For an operand that may be an index. Eager misses an overlap where either has gaps."""
+    require_no_overlap(ctx, target, operand)
+    if operand.dtype.is_integer:
+        ctx.doubt("it may overwrite its own indices as it goes", spans_meet(ctx, target, operand))
+
+
 class Writer(NamedTuple):
     """An in-place or `out=` operator, and the functional one that it goes with."""
 
@@ -86,17 +93,18 @@ class Writer(NamedTuple):
         elif self.name == "masked_fill":
             for mask in shared[:1] if operands[0] in shared else ():
                 require_no_partial_overlap(ctx, target, mask)
+        elif self.name == "index_fill" and self.in_place and operands[0] in shared:
+            _require_apart(ctx, target, operands[0])  # It reads its value before it writes.
         elif self.is_pointwise:
             self._check_pointwise(ctx, target, shared)
         elif op in JOINS or op in SCATTERS or op in REFUSES_OVERLAP:
             if op in REFUSES_EXPANDED or op not in REFUSES_OVERLAP:
                 require_not_expanded(ctx, target)
             for operand in shared:
-                starts = op in SCATTERS and not self.in_place and operand is operands[0]
-                (require_no_partial_overlap if starts else require_no_overlap)(ctx, target, operand)
-                if op not in JOINS and operand.dtype.is_integer:  # Eager missed the overlap.
-                    unsure = spans_meet(ctx, target, operand)
-                    ctx.doubt("it may overwrite its own indices as it goes", unsure)
+                if op in SCATTERS and not self.in_place and operand is operands[0]:
+                    require_no_partial_overlap(ctx, target, operand)
+                else:
+                    (require_no_overlap if op in JOINS else _require_apart)(ctx, target, operand)
         elif op in UNCHECKED or op in REFUSES_EXPANDED or op in BLIND:
             if op in REFUSES_EXPANDED:
                 require_not_expanded(ctx, target)

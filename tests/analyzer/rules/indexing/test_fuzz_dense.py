@@ -41,3 +41,17 @@ def test_a_scatter_that_overwrites_its_own_indices_is_not_proved():
     with pytest.raises(RuntimeError, match="out of bounds"):
         function(None)
     assert shapeproof.analyze(function, {"x": "[n]"}).verdict == "unknown"
+
+
+def test_index_fill_refuses_to_overlap_its_index_but_not_its_value():
+    def by_index(x):
+        rows = torch.zeros(len(x), dtype=torch.long)
+        return rows.index_fill_(0, rows[:1], 0)
+
+    def by_value(x):
+        return x.index_fill_(0, torch.tensor([0]), x[0])
+
+    with pytest.raises(RuntimeError, match="single memory location"):
+        by_index(by_value(torch.ones(3)))
+    assert shapeproof.analyze(by_index, {"x": "[n]"}).verdict == "refuted"
+    assert shapeproof.analyze(by_value, {"x": "[n]"}).verdict == "proved"
