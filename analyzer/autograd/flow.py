@@ -129,6 +129,7 @@ class Flow:
         self.walk, self._only = walk, only
         steps = split_effects(walk.effects)[0]
         self.leaves: dict[Holder, str] = {}  # The tensors that ask for gradients, and their names.
+        self.leaf_since: dict[Holder, int] = {}  # The step at which one of those began to ask.
         for item in walk.program.graph.inputs:
             if item.shown_name in walk.binder.requires_grad:
                 self.leaves |= dict.fromkeys(
@@ -285,6 +286,8 @@ class Flow:
         for result in results if asks and not tracked and not step.is_link else ():
             is_leaf = self._only is not None or self._needing.get(result) is not True
             if is_leaf and (self._only is None or result in self._only):
+                if result not in self.leaves:
+                    self.leaf_since[result] = len(self.steps) - 1
                 self.leaves[result] = step.site.path
                 here = happens(step) if result is base else True
                 self._needing[result] = either((self._needing.get(result, False), here))

@@ -70,18 +70,20 @@ def _refuse_changes(ctx: Context, flow: Flow, lineage: Lineage, records: bool) -
     inside = paths_in_inference(flow.walk.nodes, in_inference_mode())
     # Detaching gives an inference tensor a version counter, so that it can be written.
     inference, uncounted, detached = _Marked(), _Marked(), set[Holder]()
+    sure = _Marked()  # An item of a long list may be an ordinary view.
     for value in inference_weights(flow.walk):
+        sure.add(value, _storages_in(value))
         inference.add(value, _storages_in(value))
         uncounted.add(value, _storages_in(value))
     for step, wanted in zip(flow.steps, flow.wanted):
         ctx.site, operands = step.site, tuple(step.operands)
         inferring, shared = step.site.path in inside, _storages_in(operands)
         if not inferring and not step.is_link:
-            changed = any_of(uncounted.where(_written(step)), inference.where(_tracked(step)))
+            changed = any_of(uncounted.where(_written(step)), sure.where(_tracked(step)))
             refused = all_of(step.when, changed)
             ctx.require(not_(refused), "the target is an inference tensor", advice=_INFERENCE)
             aliases = tuple(x for x in holders_in(_written(step)) if x not in detached)
-            unclear = all_of(step.when, inference.where(aliases), not_(changed))
+            unclear = all_of(step.when, inference.where((aliases, _tracked(step))), not_(changed))
             if unclear is not False:
                 ctx.doubt("the target may be an inference tensor", unclear)
             saved = records and all_of(step.when, inference.where(operands))
@@ -96,13 +98,15 @@ def _refuse_changes(ctx: Context, flow: Flow, lineage: Lineage, records: bool) -
             refuse(ctx, both(step.when, is_view, tracked), "a view cannot be detached in place")
         for result in set(holders_in(step.result)).difference(operands):
             inference.inherit(result, operands)
+            sure.inherit(result, operands)
             if inferring or not step.op.startswith(UNTIED):
                 uncounted.inherit(result, operands)
             elif not step.op.startswith(("aten.unsafe_", "aten._unsafe_")):
                 detached.add(result)
             if inferring and not step.is_link:
                 inference.add(result, storages_of(result) - shared)
-                if not only_passes_on(step):  # An item of a long list may be an ordinary view.
+                if not only_passes_on(step):
+                    sure.add(result, storages_of(result) - shared)
                     uncounted.add(result, storages_of(result) - shared)
 
 

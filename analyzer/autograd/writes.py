@@ -57,13 +57,33 @@ def _is_target(step: Step, position: int, operand: Holder) -> bool:
 
 def refuse_leaf_writes(ctx: Context, flow: Flow, lineage: Lineage) -> None:
     """Autograd refuses a write to a leaf that requires a gradient, or to a view of one."""
-    for step, wanted in zip(flow.steps, flow.wanted):
+    for now, (step, wanted) in enumerate(zip(flow.steps, flow.wanted)):
         ctx.site = step.site
         for position, target, needs in wanted:
             for origin in lineage.of(target) if _is_target(step, position, target) else ():
-                if name := flow.leaves.get(origin.base):
+                is_leaf = flow.leaf_since.get(origin.base, -1) < now or bool(step.loops)
+                if is_leaf and (name := flow.leaves.get(origin.base)):
                     words = f"the target is `{name}` or a view of it, which requires a gradient"
                     refuse(ctx, both(step.when, origin.when, needs), words, _LEAF)
+    if flow.leaf_since:
+        _doubt_views_older_than_a_leaf(ctx, flow, lineage)
+
+
+def _doubt_views_older_than_a_leaf(ctx: Context, flow: Flow, lineage: Lineage) -> None:
+    """Such a view begins to require a gradient with its base."""
+    born: dict[Holder, int] = {}
+    for now, step in enumerate(flow.steps):
+        for view in step.operands if flow.is_recorded(step) else ():
+            for origin in lineage.of(view):
+                if (
+                    origin.is_view
+                    and born.get(view, -1) < flow.leaf_since.get(origin.base, -1) < now
+                ):
+                    ctx.site = step.site
+                    words = "it uses a view whose base has since begun to require a gradient"
+                    ctx.doubt(words, possibly(both(step.when, origin.when)))
+        for result in holders_in(step.result):
+            born.setdefault(result, now)
 
 
 def _refuse_changed_splits(

@@ -392,6 +392,9 @@ def test_random_programs_agree_with_real_training_steps():
         pytest.param(1004, "exact", id="a write to what a loop picks by a branch"),
         pytest.param(700295, "inexact", id="a tensor that one side detaches after a write"),
         pytest.param(702137, "exact", id="an input that a Function returns under no_grad"),
+        pytest.param(721443, "inexact", id="a write before its target becomes a leaf"),
+        pytest.param(721542, "inexact", id="a view from before its base became a leaf"),
+        pytest.param(722013, "inexact", id="an item of a list of views from inference mode"),
     ],
 )
 def test_rare_training_steps(seed, outcome):
