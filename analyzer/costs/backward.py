@@ -10,13 +10,20 @@ from ..autograd.checkpoints import region_of
 from ..autograd.flow import losses_of
 from ..core.facets import POINTWISE
 from ..core.propagation import Propagation
-from ..core.values import Holder, holders_in
+from ..core.values import Holder, LongList, holders_in
 from ..ir.graph import Node
 from ..ir.operators import functional
+from .caveats import FLOPS, MEMORY, Caveat
 from .recording import is_reentrant
 from .saving import hands_gradient_on, sums_in_place_of_scaling, temporaries
 from .steps import Step, Steps, both, packed_bytes
 from .timeline import Shares, Timeline
+
+_NO_ROOT = (
+    "no output is seen to start the backward pass from, as when it is a list of records whose "
+    "length is symbolic; return the loss, or give that length one value"
+)
+_LONG_ROOT = "the gradients of a list of outputs whose length is symbolic are not all counted"
 
 
 class _Gradient(NamedTuple):
@@ -158,7 +165,11 @@ def roots_of(walk: Propagation, found: Steps) -> list[Holder]:
 
 def play_backward(walk: Propagation, found: Steps, timeline: Timeline) -> None:
     backward = _Backward(walk, found, timeline)
-    backward.seed(roots_of(walk, found))
+    backward.seed(roots := roots_of(walk, found))
+    if not roots and any(output is None for output in walk.outputs or ()):
+        found.caveats.append(Caveat("unknown", True, _NO_ROOT, MEMORY + FLOPS))
+    if any(isinstance(root, LongList) for root in roots):
+        found.caveats.append(Caveat("estimate", True, _LONG_ROOT, MEMORY))
     for step in reversed(found.steps):
         if step.wanted or step.passes:
             backward.go_through(step)

@@ -335,3 +335,16 @@ def test_shares_that_data_decides_add_up_to_exact_flops():
 def test_a_stock_model():
     result = costs.judge(prepare(suites.text()["LlamaForCausalLM"]))
     assert result["outcome"] == "right", result
+
+
+def test_a_training_step_whose_outputs_are_not_seen_has_no_figures():
+    model = Wrapped(lambda m, x: [{"row": row * 2} for row in m.up(x)])
+    with pytest.raises(shapeproof.Error, match="no output is seen"):
+        shapeproof.cost(model, SEQUENCES, backward=True).at(b=4, s=5)
+
+
+def test_the_peak_is_an_estimate_if_training_starts_from_a_long_list():
+    model = Wrapped(lambda m, x: m.up(x).unbind())
+    figures = shapeproof.cost(model, SEQUENCES, backward=True).at(b=4, s=5)
+    assert repr(figures["peak_bytes"]).startswith("about")
+    assert figures["flops"] == measure(model, torch.rand(4, 5, 32), backward=True).flops
