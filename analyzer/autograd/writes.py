@@ -13,7 +13,7 @@ from ..core.values import Holder, Storage, holders_in
 from ..ir.operators import functional
 from ..rules.control.gradients import RECOMPUTED
 from .checkpoints import region_of
-from .conditions import both, either, possibly, refuse
+from .conditions import UNSURE, both, either, possibly, refuse
 from .flow import Flow, happens, has_own_backward, places, storages_of
 from .lineage import SEVERAL_VIEWS, Lineage, only_passes_on
 from .overwrites import Overwrites
@@ -57,6 +57,7 @@ def _is_target(step: Step, position: int, operand: Holder) -> bool:
 
 def refuse_leaf_writes(ctx: Context, flow: Flow, lineage: Lineage) -> None:
     """Autograd refuses a write to a leaf that requires a gradient, or to a view of one."""
+    frozen = {leaf for _, leaf, _ in flow.frozen}
     for now, (step, wanted) in enumerate(zip(flow.steps, flow.wanted)):
         ctx.site = step.site
         for position, target, needs in wanted:
@@ -64,7 +65,9 @@ def refuse_leaf_writes(ctx: Context, flow: Flow, lineage: Lineage) -> None:
                 is_leaf = flow.leaf_since.get(origin.base, -1) < now or bool(step.loops)
                 if is_leaf and (name := flow.leaves.get(origin.base)):
                     words = f"the target is `{name}` or a view of it, which requires a gradient"
-                    refuse(ctx, both(step.when, origin.when, needs), words, _LEAF)
+                    # Its other names do not learn that it was frozen.
+                    sure = origin.base is target or origin.base not in frozen or UNSURE
+                    refuse(ctx, both(step.when, origin.when, needs, sure), words, _LEAF)
     if flow.leaf_since:
         _doubt_views_older_than_a_leaf(ctx, flow, lineage)
 
@@ -123,7 +126,8 @@ def _doubt_stale_untracked_views(
     end = len(flow.steps)
     for step in flow.steps:
         ctx.site = step.site
-        for view in step.operands if flow.is_recorded(step) and not step.is_link else ():
+        is_use = not step.is_link or step.op == UNTRACKED
+        for view in step.operands if flow.is_recorded(step) and is_use else ():
             for origin in lineage.of(view):
                 if origin.untracked_at is not None and flow.needs_gradient(origin.base):
                     stale = overwrites.written(view, origin.untracked_at, end, step.loops)

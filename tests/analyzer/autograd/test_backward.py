@@ -395,6 +395,8 @@ def test_random_programs_agree_with_real_training_steps():
         pytest.param(721443, "inexact", id="a write before its target becomes a leaf"),
         pytest.param(721542, "inexact", id="a view from before its base became a leaf"),
         pytest.param(722013, "inexact", id="an item of a list of views from inference mode"),
+        pytest.param(731301, "inexact", id="a write under another name to a frozen leaf"),
+        pytest.param(731566, "inexact", id="a stale view from no_grad, given to a Function"),
     ],
 )
 def test_rare_training_steps(seed, outcome):
