@@ -8,7 +8,7 @@ of one another is not listed. A value is the same object wherever it appears.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ...solvers import Bool
 from ..ir.trees import map_leaves
@@ -72,10 +72,18 @@ def repeated(traced: Sequence[Traced], site: Site, old: object, new: object) -> 
             tensors[old] = Dense(old.form, stored(old.storages), old.elements)
         return tensors[old]
 
+    def each(items: Sequence[object]) -> tuple[Any, ...]:
+        """Most are tensors, which need no walk."""
+        return tuple(
+            [renewed(x) if type(x) is Dense else map_leaves(x, Dense, renewed) for x in items]
+        )
+
     def moved(entry: Traced) -> Traced:
         if not isinstance(entry, Call):  # A join, or an entry that an export adds.
             return type(entry)(entry.when, site, *map_leaves(entry[2:], Dense, renewed))
-        values = map_leaves((entry.args, entry.kwargs, entry.result, entry.written), Dense, renewed)
-        return Call._make((entry.when, site, entry.op, *values, entry.modes, entry.turns))
+        args, result = each(entry.args), each((entry.result,))[0]
+        kwargs = entry.kwargs and map_leaves(entry.kwargs, Dense, renewed)
+        written = entry.written and each(entry.written)
+        return Call(entry.when, site, entry.op, args, kwargs, result, written, *entry[7:])
 
     return [moved(entry) for entry in traced]

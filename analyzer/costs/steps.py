@@ -21,6 +21,9 @@ def both(first: Bool, second: Bool) -> Bool:
 
 
 def places(value: Holder) -> list[Place]:
+    if type(value) is Dense and len(value.storages) == 1:  # As nearly all are.
+        layout = value.form.layouts[0]
+        return [(value.storages[0], layout.capacity, layout.when)]
     parts = () if isinstance(value, LongList) else value.dense_parts()
     return [
         (storage, layout.capacity, layout.when)
