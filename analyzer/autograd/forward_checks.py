@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import suppress
 
 from ...solvers import Bool, all_of, any_of, not_
@@ -11,7 +12,7 @@ from ..core.effects import Advice, Effect
 from ..core.propagation import Propagation
 from ..core.scope import DeadPath
 from ..core.steps import Step
-from ..core.values import Argument, Holder, Storage, holders_in
+from ..core.values import Argument, Holder, Storage, holders_in, storages_in
 from .checking import context_after
 from .checkpoints import region_of
 from .conditions import UNSURE, both, either, refuse
@@ -26,17 +27,13 @@ _INFERENCE = Advice(
 )
 
 
-def _storages_in(value: Argument) -> set[Storage]:
-    return {storage for holder in holders_in(value) for storage in storages_of(holder)}
-
-
 class _Marked:
     """Tensors that have some property wherever they lie in one of certain storages."""
 
     def __init__(self) -> None:
         self._storages: dict[Holder, set[Storage]] = {}
 
-    def add(self, holder: Holder, storages: set[Storage]) -> None:
+    def add(self, holder: Holder, storages: Collection[Storage]) -> None:
         if storages:
             self._storages.setdefault(holder, set()).update(storages)
 
@@ -72,12 +69,12 @@ def _refuse_changes(ctx: Context, flow: Flow, lineage: Lineage, records: bool) -
     inference, uncounted, detached = _Marked(), _Marked(), set[Holder]()
     sure = _Marked()  # An item of a long list may be an ordinary view.
     for value in inference_weights(flow.walk):
-        sure.add(value, _storages_in(value))
-        inference.add(value, _storages_in(value))
-        uncounted.add(value, _storages_in(value))
+        sure.add(value, storages_in(value))
+        inference.add(value, storages_in(value))
+        uncounted.add(value, storages_in(value))
     for step, wanted in zip(flow.steps, flow.wanted):
         ctx.site, operands = step.site, tuple(step.operands)
-        inferring, shared = step.site.path in inside, _storages_in(operands)
+        inferring, shared = step.site.path in inside, set(storages_in(operands))
         if not inferring and not step.is_link:
             changed = any_of(uncounted.where(_written(step)), sure.where(_tracked(step)))
             refused = all_of(step.when, changed)

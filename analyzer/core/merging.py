@@ -14,7 +14,7 @@ from .forms import Layout, Sizes, gapless_order, is_empty, make_form, ordered_st
 from .history import selected
 from .kind import kind_named
 from .scope import Scope
-from .values import Cases, Dense, FakeValue, Storage, Unknown, Value, tensors_in
+from .values import Cases, Dense, FakeValue, Storage, Unknown, Value, storages_in
 
 MAX_CASES = 32
 MAX_LAYOUTS = 48
@@ -68,10 +68,9 @@ class Merger:
 
     def tie_unmerged(self, values: FakeValue) -> None:
         """A tensor that only one side has may lie in a storage for which another now stands."""
-        for part in [part for tensor in tensors_in(values) for part in tensor.dense_parts()]:
-            for storage in part.storages:
-                if (other := self._standing.get(storage, storage)) is not storage:
-                    storage.may_be([other])
+        for storage in storages_in(values):
+            if (other := self._standing.get(storage, storage)) is not storage:
+                storage.may_be([other])
 
     def merge(self, first: FakeValue, second: FakeValue) -> Any:
         if not isinstance(first, Cases) and not isinstance(second, Cases):

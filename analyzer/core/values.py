@@ -237,6 +237,12 @@ def tensors_in(value: object) -> Iterator[Value]:
     return iter(leaves(value, Value))
 
 
+def storages_in(value: object) -> list[Storage]:
+    """Those that its tensors may lie in. A list of symbolic length has none of its own."""
+    parts = [part for tensor in tensors_in(value) for part in tensor.dense_parts()]
+    return [storage for part in parts for storage in part.storages]
+
+
 def holders_in(value: object) -> list[Holder]:
     """The tensors, and the lists of symbolic length that stand for tensors."""
     return leaves(value, (Value, LongList))

@@ -7,7 +7,7 @@ from collections import deque
 
 import torch
 
-from ...core.values import Dense, Value, tensors_in
+from ...core.values import Dense, Value, storages_in, tensors_in
 from ...lowering import markers
 from ..state.signals import Raised, Unfollowed
 from ..state.stand_ins import (
@@ -104,11 +104,8 @@ def _same_tensor(vm: Machine, first: Obj, second: Obj) -> Truth:
 
 
 def _may_be_one_after_a_loop(ours: set[Value], theirs: set[Value]) -> bool:
-    own, other = (
-        {storage for value in values for part in value.dense_parts() for storage in part.storages}
-        for values in (ours, theirs)
-    )
-    return any(not other.isdisjoint(storage.peers) for storage in own)
+    other = set(storages_in([*theirs]))
+    return any(not other.isdisjoint(storage.peers) for storage in storages_in([*ours]))
 
 
 def _with_twins(values: set[Value]) -> set[Value]:

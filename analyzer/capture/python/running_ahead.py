@@ -9,7 +9,7 @@ import gc
 import operator
 import types
 
-from ...core.values import tensors_in
+from ...core.values import storages_in
 from ..state.frames import Generator
 from ..state.heap import Own, Scope
 from ..state.signals import Unfollowed
@@ -22,8 +22,7 @@ _NOT_ENTERED = (type, types.ModuleType, types.BuiltinFunctionType, types.FrameTy
 
 def _write_logs(vm: Machine, tensor: Obj) -> list[Obj]:
     value = tensor.value if type(tensor) is Tensor else vm.recorder.value_if_met(tensor)
-    parts = [part for one in tensors_in(value) for part in one.dense_parts()]
-    return [storage.writes for part in parts for storage in part.storages if storage.writes]
+    return [storage.writes for storage in storages_in(value) if storage.writes]
 
 
 def _leads_to(value: Obj) -> list[Obj]:
