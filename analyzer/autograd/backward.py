@@ -107,7 +107,7 @@ def with_backward(flow: Flow) -> Propagation:
     try:
         custom = _doubt_autograd_functions(ctx, flow)
         _doubt_repeated_passes(ctx, flow)
-        refuse_writes(ctx, flow, flow.roots)
+        refuse_writes(ctx, flow, overwrites, flow.roots)
         kept_until = check_recomputation(ctx, flow, passed) if flow.roots and not flow.cuts else {}
         for cut in flow.cuts:
             ctx.site = cut.site

@@ -162,7 +162,7 @@ def with_requests(walk: Propagation, flow: Flow) -> Propagation:
     ctx = context_after(walk, walk.effects)
     requests = _Requests(ctx, flow)
     with suppress(DeadPath):
-        refuse_writes(ctx, requests.whole)
+        refuse_writes(ctx, requests.whole, Overwrites(requests.whole))
         for position, step in enumerate(requests.whole.steps):
             if step.op == GRAD:
                 requests.check_backward(position)

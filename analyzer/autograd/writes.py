@@ -210,12 +210,14 @@ def _check_freezing(ctx: Context, flow: Flow, lineage: Lineage) -> None:
             ctx.doubt(words, step.when)
 
 
-def refuse_writes(ctx: Context, flow: Flow, roots: Sequence[Holder] = ()) -> None:
+def refuse_writes(
+    ctx: Context, flow: Flow, overwrites: Overwrites, roots: Sequence[Holder] = ()
+) -> None:
     """These fail in the forward pass already, once gradients are asked for.
 
     A backward pass starts from `roots`.
     """
-    lineage, overwrites = Lineage(flow), Overwrites(flow)
+    lineage = Lineage(flow)
     if not all(map(flow.is_recorded, flow.steps)):
         _doubt_stale_untracked_views(ctx, flow, lineage, overwrites)
     refuse_leaf_writes(ctx, flow, lineage)
