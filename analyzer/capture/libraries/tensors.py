@@ -48,8 +48,19 @@ def _shape(vm: Machine, tensor: Tensor) -> Obj:
     return as_shape([number(size, "size", ref, dim) for dim, size in enumerate(tensor.value.sizes)])
 
 
-def _needs_gradient(tensor: Tensor) -> bool:
-    if tensor.needs_gradient is None:
+def _is_outdated(vm: Machine, merged: Tensor) -> bool:
+    """Whether one of the objects that it may be has since begun or ceased to need a gradient."""
+    sides = [merged]
+    for tensor in sides:
+        sides += {*map(vm.recorder.tensor, (tensor.sides or ())[1:])}.difference(sides)
+    if not merged.needs_gradient:
+        return any(side.needs_gradient for side in sides)
+    frozen = [side for side in sides if (id(side), "was frozen") in vm.settings]
+    return any(side.needs_gradient is False for side in frozen)
+
+
+def _needs_gradient(vm: Machine, tensor: Tensor) -> bool:
+    if tensor.needs_gradient is None or _is_outdated(vm, tensor):
         raise Unfollowed("whether a tensor needs a gradient depends on the path")
     return tensor.needs_gradient
 
@@ -61,7 +72,9 @@ def _of_autograd(vm: Machine, original: Obj, tensor: Tensor, name: str) -> Obj:
         return record(vm, getattr, (tensor, name), {})
     if name == "grad":
         return original.grad if original is not tensor else None
-    is_leaf = is_given or not _needs_gradient(tensor) or vm.setting((id(tensor), "is leaf"), False)
+    is_leaf = (
+        is_given or not _needs_gradient(vm, tensor) or vm.setting((id(tensor), "is leaf"), False)
+    )
     return is_leaf if name == "is_leaf" else None if is_leaf else _Handle()
 
 
@@ -88,7 +101,7 @@ def tensor_attribute(vm: Machine, original: Obj, name: str) -> Obj:
     if name == "__class__":
         return tensor.kind
     if name == "requires_grad":
-        return _needs_gradient(tensor)
+        return _needs_gradient(vm, tensor)
     if name in ("grad", "grad_fn", "is_leaf"):
         return _of_autograd(vm, original, tensor, name)
     if methods.is_nested(value) and name.removeprefix("_") in frontend.NESTED_PARTS:
@@ -216,6 +229,9 @@ def _ask_for_gradient(vm: Machine, tensor: Tensor, wanted: bool) -> None:
     for changed in (vm.recorder.tensor(vm.itself(tensor)), tensor):
         if wanted and not changed.needs_gradient:
             mark_as_leaf(vm, changed)
+        elif not wanted and changed.needs_gradient:
+            vm.remembered[changed] = changed
+            vm.change_setting((id(changed), "was frozen"), True)
         vm.heap.touch(changed)
         changed.needs_gradient = wanted
     vm.follows_gradients |= wanted

@@ -62,6 +62,16 @@ def asks_for_a_gradient_under_another_name(x):
     return picks(9 * first.requires_grad)
 
 
+def changes_a_side_s_need(wanted):
+    def function(x):
+        first, other = (torch.zeros(3, requires_grad=not wanted) for _ in range(2))
+        second = first if len(x) > 3 else other
+        first.requires_grad_(wanted)
+        return picks(9 * (second.requires_grad == wanted))
+
+    return function
+
+
 def copies_views_together(x):
     rows = zeros()
     first, second = copy.deepcopy([rows, rows[:]])
@@ -84,6 +94,8 @@ def writes_under_a_legacy_tensor(x):
         reshapes_what_one_side_names_twice,
         marks_what_may_be_its_operand,
         asks_for_a_gradient_under_another_name,
+        changes_a_side_s_need(True),
+        changes_a_side_s_need(False),
         copies_views_together,
         writes_under_a_legacy_tensor,
     ],
